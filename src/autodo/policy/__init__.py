@@ -1,0 +1,1 @@
+"""What ships: the codec, the forward pass and the policy file. Imports NumPy and nothing heavier."""

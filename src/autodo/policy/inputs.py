@@ -1,0 +1,93 @@
+"""What a policy sees.
+
+A *situation* is a float64 row: the latest observation, earlier observations, earlier actions, and the step
+number. *Features* are what a network takes: the situation's numbers standardised, its categories one-hot,
+and a clock.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from autodo.errors import InputError
+from autodo.policy.actions import Actions
+from autodo.policy.codec import MOST_NUMBERS, Codec
+from autodo.storage import Array
+
+# A category with more values than this is seen as a number only.
+MOST_ONE_HOT = 4096
+CLOCK_STAGES = 32
+FEATURE_LIMIT = 10.0
+
+
+class Scaling(NamedTuple):
+    shift: Array
+    factor: Array
+
+
+class Inputs:
+    def __init__(self, observations: Codec, actions: Actions, horizon: int | None, history: int) -> None:
+        self.observations, self.actions = observations, actions
+        self.horizon, self.history = horizon, history
+        self.needs_step = horizon is not None and horizon > 1
+        self._seen = history * observations.size
+        self.numbers = self._seen + (history - 1) * actions.size
+
+        def per_number(of_observation: Array, of_action: Array) -> Array:
+            return np.concatenate([of_observation] * history + [of_action] * (history - 1))
+
+        low = per_number(observations.low, actions.low)
+        high = per_number(observations.high, actions.high)
+        categories = np.flatnonzero(per_number(observations.kinds, actions.kinds) == "category")
+        self._categories = categories[high[categories] - low[categories] < MOST_ONE_HOT]
+        self._first = low[self._categories]
+        self._sizes = (high[self._categories] - self._first + 1).astype(int)
+        self._offsets = self.numbers + np.cumsum(self._sizes) - self._sizes
+        self._clock_start = self.numbers + int(self._sizes.sum())
+        self._stages = min(horizon - 1, CLOCK_STAGES) if horizon else 0
+        self.features = self._clock_start + (self._stages + 1 if self.needs_step else 0)
+        if self.features > MOST_NUMBERS:
+            raise InputError(f"The policy would have {self.features:,} inputs; the limit is {MOST_NUMBERS:,}.")
+
+    def begin(self, observations: Array, step: Array | int = 0) -> Array:
+        """Situations with no past: it is filled with the present and with zero actions."""
+        situations = np.zeros((len(observations), self.numbers + 1))
+        past = np.tile(observations, self.history) if self.history > 1 else observations
+        situations[:, : self._seen] = past
+        situations[:, -1] = step
+        return situations
+
+    def advance(self, situations: Array, actions: Array, observations: Array) -> Array:
+        parts = [observations]
+        if self.history > 1:
+            older_actions = situations[:, self._seen : self.numbers - self.actions.size]
+            parts += [situations[:, : self._seen - self.observations.size], actions, older_actions]
+        return np.concatenate([*parts, situations[:, -1:] + 1], axis=1)
+
+    def raw_numbers(self, situations: Array) -> Array:
+        """Earlier observations count as changes, which scaling then magnifies into usable velocities."""
+        numbers = situations[:, :-1]
+        if self.history > 1:
+            size = self.observations.size
+            numbers = numbers.copy()
+            numbers[:, size : self._seen] -= situations[:, : self._seen - size]
+        return numbers
+
+    def encode(self, situations: Array, scaling: Scaling) -> Array:
+        numbers = ((self.raw_numbers(situations) - scaling.shift) * scaling.factor).astype(np.float32)
+        np.minimum(np.maximum(numbers, -FEATURE_LIMIT, out=numbers), FEATURE_LIMIT, out=numbers)
+        if self.features == self.numbers:
+            return numbers
+        features = np.zeros((len(situations), self.features), np.float32)
+        features[:, : self.numbers] = numbers
+        if len(self._categories):
+            index = (situations[:, self._categories] - self._first).astype(int)
+            known = (index >= 0) & (index < self._sizes)
+            features[np.arange(len(situations))[:, None], self._offsets + index * known] = known
+        if self.horizon and self.needs_step:
+            # Beside the fraction elapsed, ramps that switch on in turn make "stop from step 10" a linear rule.
+            elapsed = np.minimum(situations[:, -1:] / (self.horizon - 1), 1).astype(np.float32)
+            ramps = elapsed * self._stages - np.arange(self._stages, dtype=np.float32)
+            features[:, self._clock_start : -1] = np.minimum(np.maximum(ramps, 0), 1) - 0.5
+            features[:, -1:] = 3 * elapsed - 1.5
+        return features

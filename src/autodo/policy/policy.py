@@ -1,0 +1,221 @@
+"""A trained policy: raw observation in, legal action out."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from autodo.errors import InputError
+from autodo.policy.actions import Actions
+from autodo.policy.codec import Codec
+from autodo.policy.inputs import Inputs, Scaling
+from autodo.policy.network import Layers, forward
+from autodo.storage import LARGEST_ARCHIVE, Array, pack, unpack, write_whole
+
+FORMAT = "autodo-policy"
+FORMAT_VERSION = 1
+MASK_KEY = "action_mask"
+MODES = ("greedy", "squashed", "sampled", "uniform")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Policy:
+    """A network with everything around it that turns observations into actions.
+
+    `mode` is "greedy" (the likeliest action), "squashed" (the same through tanh), "sampled" (with noise
+    of size `spread`) or "uniform" (any legal action). `strict` is off for a simulator that was seen to leave
+    its own declared categories or horizon. `about` records where the policy came from.
+    """
+
+    inputs: Inputs
+    scaling: Scaling
+    layers: Layers
+    activation: str = "tanh"
+    mode: str = "greedy"
+    spread: Array = field(default_factory=lambda: np.ones(1))
+    needs_mask: bool = False
+    strict: bool = True
+    about: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def needs_step(self) -> bool:
+        return self.inputs.needs_step
+
+    def start(self, seed: int | None = None) -> "Episode":
+        """Begin an episode, which counts steps and keeps any history. `seed` fixes a sampled policy's draws."""
+        return Episode(self, self._rng if seed is None else np.random.default_rng(seed))
+
+    def act(self, observation: Any, step: int | None = None, mask: Any = None) -> Any:
+        """The action for one observation. Steps count from 0."""
+        situation = self._without_past(self.inputs.observations.flatten(observation)[None], step)
+        rows = self._checked_decision(situation, self._mask(observation, mask, None), self._rng)
+        return self.inputs.actions.values(rows)[0]
+
+    def act_batch(self, observations: Any, step: Any = None, mask: Any = None) -> Any:
+        """The actions for observations batched as a Gymnasium vector environment batches them."""
+        situations = self._without_past(self.inputs.observations.flatten_batch(observations), step)
+        rows = self._checked_decision(situations, self._mask(observations, mask, len(situations)), self._rng)
+        return self.inputs.actions.batch(rows)
+
+    def decide(self, situations: Array, mask: Array | None, rng: np.random.Generator) -> Array:
+        """Action rows for situations. Scoring and every way of acting go through here."""
+        actions = self.inputs.actions
+        if self.mode == "uniform":
+            return actions.rows(actions.choose_uniformly(rng, len(situations), mask))
+        outputs = forward(self.layers, self.activation, self.inputs.encode(situations, self.scaling))
+        if self.mode == "squashed":
+            outputs = np.tanh(outputs)
+        elif self.mode == "sampled":
+            outputs = outputs + self.spread * actions.noise(rng, len(outputs))
+        return actions.rows(actions.choose(outputs, mask))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        write_whole(Path(path), self.to_bytes())
+
+    def to_bytes(self) -> bytes:
+        header = {
+            "format": FORMAT,
+            "version": FORMAT_VERSION,
+            "observation": self.inputs.observations.description,
+            "action": self.inputs.actions.description,
+            "horizon": self.inputs.horizon,
+            "history": self.inputs.history,
+            "layers": len(self.layers),
+            **{name: getattr(self, name) for name in _SAVED_AS_THEY_ARE},
+        }
+        arrays = {"shift": self.scaling.shift, "factor": self.scaling.factor, "spread": self.spread}
+        for at, (weights, bias) in enumerate(self.layers):
+            arrays |= {f"weights{at}": weights, f"bias{at}": bias}
+        return pack(header, arrays)
+
+    @classmethod
+    def from_bytes(cls, content: bytes, source: str = "The policy") -> "Policy":
+        try:
+            header, arrays = unpack(content)
+            if header["format"] != FORMAT:
+                raise ValueError("it holds something else")
+            if header["version"] <= FORMAT_VERSION:
+                return cls._from_parts(header, arrays)
+        except Exception as error:
+            raise InputError(
+                f"{source} is damaged or is not a policy file ({error}). Copy it again from its run folder."
+            ) from error
+        raise InputError(
+            f"{source} was saved by a newer autodo (format version {header['version']}; this one reads up to "
+            f"{FORMAT_VERSION}). Upgrade autodo."
+        )
+
+    @classmethod
+    def _from_parts(cls, header: dict[str, Any], arrays: dict[str, Array]) -> "Policy":
+        observations, actions = Codec(header["observation"], "observation"), Actions(header["action"])
+        inputs = Inputs(observations, actions, header["horizon"], header["history"])
+        policy = cls(
+            inputs,
+            Scaling(arrays["shift"], arrays["factor"]),
+            [(arrays[f"weights{at}"], arrays[f"bias{at}"]) for at in range(header["layers"])],
+            spread=arrays["spread"],
+            **{name: header[name] for name in _SAVED_AS_THEY_ARE},
+        )
+        features = inputs.encode(np.zeros((1, inputs.numbers + 1)), policy.scaling)
+        outputs = forward(policy.layers, policy.activation, features)
+        if policy.mode not in MODES or outputs.shape != (1, actions.outputs) or not np.isfinite(outputs).all():
+            raise ValueError("its parts do not fit together")
+        return policy
+
+    def __repr__(self) -> str:
+        needs = [name for name in ("step", "mask") if getattr(self, f"needs_{name}")]
+        return f"Policy({self.about.get('agent', 'unnamed')}, {self.mode}, needs={needs})"
+
+    @cached_property
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng()
+
+    def _without_past(self, rows: Array, step: Any) -> Array:
+        if self.inputs.history > 1:
+            raise InputError(
+                f"This policy uses the last {self.inputs.history} observations. "
+                "Call episode = policy.start(), then episode.act(observation)."
+            )
+        if not self.needs_step:
+            return self.inputs.begin(rows)
+        if step is None:
+            raise InputError(
+                "This policy needs the step number: pass step=t, counted from 0, or use policy.start()."
+            )
+        steps = np.asarray(step)
+        if steps.dtype.kind not in "iuf" or steps.shape not in ((), (len(rows),)) or (steps % 1 != 0).any():
+            raise InputError(f"step must be a whole number, or one for each row, not {step!r:.80}.")
+        return self.inputs.begin(rows, steps)
+
+    def _mask(self, observation: Any, mask: Any, count: int | None) -> Array | None:
+        actions = self.inputs.actions
+        if mask is None and self.needs_mask and isinstance(observation, Mapping):
+            mask = observation.get(MASK_KEY)
+        if mask is None:
+            if self.needs_mask:
+                raise InputError(
+                    f"This policy was trained with action masks: pass mask=, {actions.options} flags with 1 "
+                    "for each allowed action."
+                )
+            return None
+        if not actions.heads:
+            raise InputError("A mask applies to discrete actions, and this policy has none.")
+        allowed = actions.mask_rows(mask, count)
+        if (stuck := actions.stuck(allowed)).any():
+            where = "" if count is None else f" in row {stuck.argmax()}"
+            raise InputError(f"The action mask allows no action{where}; at least one must be allowed.")
+        return allowed
+
+    def _checked_decision(self, situations: Array, mask: Array | None, rng: np.random.Generator) -> Array:
+        codec, horizon = self.inputs.observations, self.inputs.horizon
+        rows = situations[:, : codec.size]
+        codec.refuse(rows, ~np.isfinite(rows), "it must be finite")
+        if self.strict and codec.has_categories:
+            codec.refuse(rows, codec.unknown_categories(rows), "its values are {low:g} to {high:g}")
+        if horizon and self.needs_step:
+            steps = situations[:, -1]
+            if (outside := (steps < 0) | (self.strict & (steps >= horizon))).any():
+                raise InputError(
+                    f"step is {steps[outside][0]:g}, outside this policy's horizon: steps run from 0 to "
+                    f"{horizon - 1}. Start a new episode."
+                )
+        return self.decide(situations, mask, rng)
+
+
+_SAVED_AS_THEY_ARE = ("activation", "mode", "needs_mask", "strict", "about")
+
+
+class Episode:
+    """One run of a policy from its first decision to its last."""
+
+    def __init__(self, policy: Policy, rng: np.random.Generator) -> None:
+        self.step = 0
+        self._policy, self._rng = policy, rng
+        self._last: tuple[Array, Array] | None = None
+
+    def act(self, observation: Any, mask: Any = None) -> Any:
+        policy, inputs = self._policy, self._policy.inputs
+        row = inputs.observations.flatten(observation)[None]
+        situation = inputs.begin(row) if self._last is None else inputs.advance(*self._last, row)
+        action = policy._checked_decision(situation, policy._mask(observation, mask, None), self._rng)
+        self._last = situation, action
+        self.step += 1
+        return inputs.actions.values(action)[0]
+
+
+def load_policy(path: str | os.PathLike[str]) -> Policy:
+    """Open a policy file. Nothing in the file is executed."""
+    file = Path(path)
+    if file.is_dir():
+        file /= "policy.autodo"
+    try:
+        if file.stat().st_size > LARGEST_ARCHIVE:
+            raise InputError(f"{file} is larger than 1 GiB, so it is not a policy file.")
+        content = file.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read the policy file {file}: {error.strerror}.") from error
+    return Policy.from_bytes(content, str(file))
