@@ -15,13 +15,16 @@ class _Deferred:
 
 
 if TYPE_CHECKING:
+    import cmaes
     import jax
     import jax.numpy as jnp
     import optax
     import optuna
     import polars
+    from scipy import special
 else:
     jax, jnp, optax = _Deferred("jax"), _Deferred("jax.numpy"), _Deferred("optax")
-    optuna, polars = _Deferred("optuna"), _Deferred("polars")
+    cmaes, optuna = _Deferred("cmaes"), _Deferred("optuna")
+    polars, special = _Deferred("polars"), _Deferred("scipy.special")
 
-__all__ = ["jax", "jnp", "optax", "optuna", "polars"]
+__all__ = ["cmaes", "jax", "jnp", "optax", "optuna", "polars", "special"]

@@ -1,0 +1,1 @@
+"""What users bring, checked and read."""
