@@ -54,6 +54,5 @@ def unpack(content: bytes) -> tuple[dict[str, Any], dict[str, Array]]:
         members = {name: archive.read(name) for name in archive.namelist()}
     header = json.loads(members.pop("header.json"))
     return header, {
-        name.removesuffix(".npy"): np.load(io.BytesIO(data), allow_pickle=False)
-        for name, data in members.items()
+        name.removesuffix(".npy"): np.load(io.BytesIO(data), allow_pickle=False) for name, data in members.items()
     }

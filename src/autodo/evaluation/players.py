@@ -14,6 +14,7 @@ from autodo.errors import InputError, describe
 from autodo.policy.inputs import Inputs
 from autodo.policy.policy import Policy
 from autodo.problems.lanes import Lanes
+from autodo.problems.task import Task
 from autodo.problems.user_code import pickled
 from autodo.storage import Array
 
@@ -47,7 +48,7 @@ def declared(rule: Rule) -> set[str]:
     """Which of step, mask and info a rule asks for."""
     try:
         return {"step", "mask", "info"} & set(inspect.signature(rule).parameters)
-    except ValueError:
+    except (TypeError, ValueError):
         return set()
 
 
@@ -79,7 +80,11 @@ class RulePlayer(Player):
         for lane in np.flatnonzero(live).tolist():
             self.lanes.deadline.check()
             observation, info = raw[lane]
-            offered = {"step": int(situations[lane, -1]), "mask": None if mask is None else mask[lane], "info": info}
+            offered = {
+                "step": int(situations[lane, -1]),
+                "mask": None if mask is None else mask[lane],
+                "info": info,
+            }
             action = self._call(self._rules[lane], observation, **{name: offered[name] for name in self._wants})
             rows[lane] = self._checked(actions.flatten, action)
         return np.asarray(self._checked(actions.legal_rows, rows))
@@ -102,3 +107,15 @@ class RulePlayer(Player):
             return convert(action)
         except InputError as error:
             raise InputError(f"The rule {self.name!r} gave an action that cannot be used: {error}") from None
+
+
+def player_for(name: str, candidate: Policy | Rule, task: Task, in_place: bool = False) -> Player:
+    if not isinstance(candidate, Policy):
+        return RulePlayer(name, candidate, task.inputs, in_place)
+    ours, theirs = candidate.inputs, task.inputs
+    for part in ("observations", "actions"):
+        if getattr(ours, part).layout != getattr(theirs, part).layout:
+            raise InputError(f"This policy was trained on other {part} than {task.simulator.name} has.")
+    if candidate.needs_mask and not task.reading.masked:
+        raise InputError(f"This policy needs action masks, and {task.simulator.name} gives none.")
+    return PolicyPlayer(candidate)

@@ -93,6 +93,13 @@ class Codec:
         self.is_one_array = "kind" in description
         self.has_categories = bool((self.kinds == "category").any())
 
+    @property
+    def layout(self) -> list[Any]:
+        """What two spaces must share for one policy to serve both. Bounds of numbers may differ."""
+        is_category = self.kinds == "category"
+        arrays = [(field.path, field.kind, _long_axes(field.shape)) for field in self.fields]
+        return [arrays, self.low[is_category].tolist(), self.high[is_category].tolist()]
+
     def flatten(self, value: Any) -> Array:
         """One value as a row. Axes of length 1 may come and go; any other change of shape is an error."""
         row = np.empty(self.size)
@@ -144,10 +151,7 @@ class Codec:
             raise InputError(f"{self.column_name(column)} is {rows[row, column]:g}{where}; {reason}.")
 
     def _arrays(self, rows: Array) -> list[Array]:
-        return [
-            rows[:, field.columns].astype(field.dtype).reshape((len(rows), *field.shape))
-            for field in self.fields
-        ]
+        return [rows[:, field.columns].astype(field.dtype).reshape((len(rows), *field.shape)) for field in self.fields]
 
 
 def _long_axes(shape: tuple[int, ...]) -> list[int]:

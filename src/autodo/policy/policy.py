@@ -143,9 +143,7 @@ class Policy:
         if not self.needs_step:
             return self.inputs.begin(rows)
         if step is None:
-            raise InputError(
-                "This policy needs the step number: pass step=t, counted from 0, or use policy.start()."
-            )
+            raise InputError("This policy needs the step number: pass step=t, counted from 0, or use policy.start().")
         steps = np.asarray(step)
         if steps.dtype.kind not in "iuf" or steps.shape not in ((), (len(rows),)) or (steps % 1 != 0).any():
             raise InputError(f"step must be a whole number, or one for each row, not {step!r:.80}.")

@@ -42,7 +42,10 @@ class Adapted:
 
     def reset(self, seed: int) -> None:
         self.strays.reseed(seed ^ 0x5555_5555)
-        if isinstance(self._core, gymnasium.Env) and getattr(self._core, "_np_random_seed", None) in (None, -1):
+        if isinstance(self._core, gymnasium.Env) and getattr(self._core, "_np_random_seed", None) in (
+            None,
+            -1,
+        ):
             # Its reset has never passed a seed on to Gymnasium.
             self._core.np_random = np.random.default_rng(seed)
         if self._takes_seed:
@@ -67,9 +70,7 @@ class Adapted:
             self.observation, reward, done, self.info = outcome
             cut = isinstance(self.info, Mapping) and self.info.get("TimeLimit.truncated", False)
             return reward, done and not cut, done and cut
-        raise InputError(
-            f"step() must return (observation, reward, terminated, truncated, info), not {outcome!r:.80}."
-        )
+        raise InputError(f"step() must return (observation, reward, terminated, truncated, info), not {outcome!r:.80}.")
 
     def mask(self) -> Any:
         return find_mask(self.observation, self.info, self._mask_method)

@@ -217,7 +217,11 @@ class Vectorised(Lanes):
     def _step(self, actions: Array, live: Array | None) -> Stepped:
         self.deadline.check()
         raw, rewards, terminated, truncated, info = self.env.step(self.inputs.actions.batch(actions))
-        rewards, terminated, truncated = np.array(rewards, float), np.array(terminated, bool), np.array(truncated, bool)
+        rewards, terminated, truncated = (
+            np.array(rewards, float),
+            np.array(terminated, bool),
+            np.array(truncated, bool),
+        )
         observations, mask = self._read(raw, info)
         if not self.resets_on_next_step and (ended := terminated | truncated).any():
             if self._mode is AutoresetMode.DISABLED:

@@ -45,14 +45,14 @@ class _Walks:
         return self.terminated + self.truncated
 
 
-def probe(simulator: Simulator, time_limit: float | None) -> Task:
+def probe(simulator: Simulator, time_limit: float | None, only_to_score: bool = False) -> Task:
     """Without a time limit no clock is read, so that the same simulator always gets the same reading."""
     started = now()
     env = Adapted(simulator)
-    build_seconds = now() - started
     action = describe_space(env.env.action_space, "action")
     observation = describe_space(env.env.observation_space, "observation")
     env.reset(0)
+    build_seconds = now() - started
     masked = env.mask() is not None
     if masked and not Actions(action).heads:
         raise InputError("The simulator gives an action mask, but its actions have no discrete part to mask.")
@@ -62,7 +62,7 @@ def probe(simulator: Simulator, time_limit: float | None) -> Task:
     task = Task(simulator, reading, [env])
 
     seconds = time_limit or math.inf
-    walks = _walk(task, seconds)
+    walks = _walk(task, seconds, 2 if only_to_score else MOST_EPISODES)
     reading = _read_endings(reading, simulator, walks, seconds)
     numbers = np.concatenate(walks.numbers)
     codec = task.inputs.observations
@@ -84,7 +84,7 @@ def probe(simulator: Simulator, time_limit: float | None) -> Task:
     return Task(simulator, reading, task.envs)
 
 
-def _walk(task: Task, seconds: float) -> _Walks:
+def _walk(task: Task, seconds: float, most_episodes: int) -> _Walks:
     rng, walks = generator(Purpose.PROBE), _Walks()
     stream, actions = Stream(task, 1, rng, Deadline()), task.actions
     known_length = task.reading.limit < LONGEST_EPISODE
@@ -105,7 +105,7 @@ def _walk(task: Task, seconds: float) -> _Walks:
             walks.unfinished, change = 0, rng.choice([1, 1, 0.3, 0.1])
         spent, episodes = now() - started, len(walks.lengths)
         settled = episodes >= 2 or (known_length and walks.steps >= 3) or walks.steps > 2 * DEFAULT_CAP
-        enough = episodes >= MOST_EPISODES or (len(walks.truncated) >= 2 and walks.steps >= ENOUGH_STEPS)
+        enough = episodes >= most_episodes or (len(walks.truncated) >= 2 and walks.steps >= ENOUGH_STEPS)
         if enough or walks.steps >= MOST_STEPS or spent > seconds * (0.015 if settled else 0.15):
             break
     walks.step_seconds = spent / walks.steps
@@ -211,7 +211,8 @@ def _with_costs(reading: Reading, walks: _Walks, build_seconds: float, seconds: 
     lanes = MOST_LANES if step < 2e-4 else steppable
     lanes = int(max(1, min(reading.most_lanes, lanes, buildable)))
     batched = max(step * walks.busy_share, step / min(lanes, 32)) if waits else step
-    return replace(reading, waits=waits, most_lanes=lanes, step_seconds=step, batched_step_seconds=batched)
+    costs = {"start_seconds": build_seconds, "step_seconds": step, "batched_step_seconds": batched}
+    return replace(reading, waits=waits, most_lanes=lanes, **costs)
 
 
 def _with_vector(simulator: Simulator, reading: Reading, timed: bool) -> Reading:

@@ -32,6 +32,7 @@ class Reading:
     single: str = ""
     replays_history: bool = False
     most_lanes: int = MOST_LANES
+    start_seconds: float = 0.0
     step_seconds: float = 0.0
     batched_step_seconds: float = 0.0
     mean: list[float] = field(default_factory=list)
@@ -40,6 +41,11 @@ class Reading:
     @property
     def slow(self) -> bool:
         return self.batched_step_seconds > SLOW_STEP
+
+    @property
+    def episode_seconds(self) -> float:
+        """Allows for a good policy lasting until the cut, however soon random actions fail."""
+        return (self.limit if self.ending == "cut" else self.horizon or self.length) * self.batched_step_seconds
 
     def summary(self, given: bool) -> dict[str, Any]:
         """`given` says that the user set `horizon`."""

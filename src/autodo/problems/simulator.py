@@ -39,7 +39,7 @@ class Simulator:
     ) -> None:
         self.continuing = horizon is False
         self.horizon = None if self.continuing else _length("horizon", horizon)
-        self.cut = _length("max_episode_steps", max_episode_steps)
+        self.cut = self._given_cut = _length("max_episode_steps", max_episode_steps)
         if self.horizon and self.cut and self.cut < self.horizon:
             raise InputError(f"max_episode_steps={self.cut} would cut episodes before horizon={self.horizon}.")
         self.discount = positive_number("discount", discount, most=1)
@@ -87,6 +87,13 @@ class Simulator:
         assert self._build_vector
         limit = {"max_episode_steps": cut} if self._vector_takes_cut else {}
         return self._build_vector(num_envs=count, **limit, **self.kwargs)
+
+    def read_alike(self, other: Any) -> "Simulator":
+        """Another simulator, with this one's horizon, cut and discount unless it states its own."""
+        if isinstance(other, Simulator):
+            return other
+        horizon = False if self.continuing else self.horizon
+        return Simulator(other, horizon=horizon, max_episode_steps=self._given_cut, discount=self.discount)
 
     def fingerprint(self) -> str:
         reading = (self.horizon, self.continuing, self.cut, self.discount, self.history)

@@ -1,0 +1,120 @@
+"""The library's two verbs: `fit` finds a policy, and `evaluate` says what one is worth."""
+
+import os
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from autodo.agents import REGISTRY, named_agents
+from autodo.clock import Deadline, now
+from autodo.errors import Diverged, InputError, describe, positive_number, whole_number
+from autodo.evaluation.episodes import play_waves
+from autodo.evaluation.estimates import Estimate, estimate
+from autodo.evaluation.players import Rule, declared, player_for
+from autodo.policy.policy import Policy, load_policy
+from autodo.problems.probe import probe
+from autodo.problems.randomness import Purpose, generator, globals_restored
+from autodo.problems.simulator import as_simulator
+from autodo.search.jobs import Brought
+from autodo.search.local import usable_cores
+from autodo.search.nested import PRESETS, Nested
+from autodo.search.result import Result
+from autodo.search.run import Progress, Request, run
+from autodo.search.searchers import Searcher
+
+MOST_WORKERS = 1024
+MOST_EPISODES = 10_000_000
+
+
+def fit(
+    problem: Any,
+    *,
+    time_limit: float | None = 60,
+    max_trials: int | None = None,
+    search: str | Nested | Searcher = "auto",
+    agents: Any = None,
+    baselines: Mapping[str, Rule] | None = None,
+    test: Any = None,
+    top_k: int = 3,
+    seed: int = 0,
+    workers: int | str | None = None,
+    out: str | os.PathLike[str] | None = None,
+    progress: Callable[[Progress], None] | None = None,
+) -> Result:
+    """Search agents and their settings for the best policy that `time_limit` seconds allow.
+
+    `problem` is a `Simulator` or anything that one accepts. `baselines` are your present rules, by name.
+    `test` is another simulator for the final score. `workers` is a number of processes or a Ray cluster's
+    address. `out` is the run folder; calling again on it continues the search. `progress` is called a few
+    times a second. Ctrl-C ends the search early and returns the best policy so far.
+    """
+    started = now()
+    if time_limit is None and max_trials is None:
+        raise InputError("time_limit=None needs max_trials, or the search would never end.")
+    if not isinstance(workers, str):
+        workers = usable_cores() if workers is None else whole_number("workers", workers, most=MOST_WORKERS)
+    simulators = {"train": as_simulator(problem)}
+    if test is not None:
+        simulators["test"] = simulators["train"].read_alike(test)
+    request = Request(
+        Brought(simulators, _rules(baselines), named_agents(REGISTRY if agents is None else agents)),
+        agents_named=agents is not None,
+        nested=_nested(search),
+        time_limit=None if time_limit is None else positive_number("time_limit", time_limit),
+        max_trials=None if max_trials is None else whole_number("max_trials", max_trials),
+        top_k=whole_number("top_k", top_k),
+        seed=whole_number("seed", seed, least=0),
+        workers=workers,
+        out=None if out is None else Path(out).expanduser(),
+        progress=progress,
+        started=started,
+    )
+    return run(request)
+
+
+def _nested(search: Any) -> Nested | None:
+    if isinstance(search, Nested):
+        return search
+    if isinstance(search, Searcher):
+        return Nested(search, search)
+    if search not in ("auto", *PRESETS):
+        raise InputError(f"search must be 'auto', 'lds', 'lds-bo', 'random' or a searcher object, not {search!r}.")
+    return PRESETS.get(search)
+
+
+def _rules(baselines: Any) -> dict[str, Rule]:
+    if baselines is None:
+        return {}
+    if not isinstance(baselines, Mapping):
+        raise InputError('baselines must map names to rules, as in {"current": my_rule}.')
+    for name, rule in baselines.items():
+        if not isinstance(name, str) or not (callable(rule) or isinstance(rule, Policy)) or isinstance(rule, type):
+            raise InputError(f"The baseline {name!r} must be a name with a function of the observation, not {rule!r}.")
+    return dict(baselines)
+
+
+def evaluate(policy: Any, problem: Any, episodes: int = 1000, seed: int = 0) -> Estimate:
+    """The mean return of a policy, a policy file or a rule, with its 95% interval. Runs in this process."""
+    episodes, seed = (
+        whole_number("episodes", episodes, most=MOST_EPISODES),
+        whole_number("seed", seed, least=0),
+    )
+    if isinstance(policy, str | os.PathLike):
+        policy = load_policy(policy)
+    if not isinstance(policy, Policy) and (not callable(policy) or isinstance(policy, type)):
+        raise InputError(f"evaluate takes a policy, a policy file or a function of the observation, not {policy!r}.")
+    simulator = as_simulator(problem)
+    try:
+        with globals_restored(), closing(probe(simulator, None, only_to_score=True)) as task:
+            if isinstance(policy, Policy) and policy.about.get("capped") and task.reading.ending == "cap":
+                task.reading = replace(task.reading, limit=policy.about["max_episode_steps"])
+            player = player_for(getattr(policy, "__name__", type(policy).__name__), policy, task, in_place=True)
+            rng = generator(Purpose.EVALUATION, seed)
+            played = play_waves(task, player, rng, episodes, Deadline(), plain="info" in declared(policy))
+    except (InputError, Diverged):
+        raise
+    except Exception as error:
+        raise InputError(f"{simulator.name} failed. {describe(error)}") from error
+    return estimate(played.returns)

@@ -1,0 +1,1 @@
+"""The JAX parts that agents share. JAX itself loads on first use."""

@@ -1,0 +1,153 @@
+"""The loop that keeps workers busy and records what they bring back. It runs no JAX and no simulator."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from autodo.clock import now
+from autodo.errors import InputError
+from autodo.search.jobs import Job, ScoreBaseline, Train, Validation
+from autodo.search.pool import Pool
+from autodo.search.strategy import Field, Strategy
+from autodo.search.trials import Failure, Order, Trial
+
+TICK = 0.25
+# Workers stop themselves at the end of the search; this is for one that is compiling or stuck.
+_GRACE = 0.3
+_SHORTEST_SLICE = 0.15
+_HOPELESS_AFTER = 8
+_VECTOR_STRIDES = 4
+
+
+class _Running(NamedTuple):
+    trial: Trial
+    retried: bool
+
+
+class Driver:
+    def __init__(self, field: Field, pool: Pool, rules: list[str], tick: Callable[[], None]) -> None:
+        self._field, self._ledger, self._schedule = field, field.ledger, field.schedule
+        self._pool, self._tick = pool, tick
+        self._validation_seed = field.ledger.journal.fact("seed")
+        self._running: dict[int, _Running] = {}
+        self._replies: dict[int, Any] = {}
+        self.last_error: str | None = None
+
+        known = {trial.id for trial in self._ledger.baselines}
+        entrants = [("random", "random"), ("constant", "constant"), *((name, "rule") for name in rules)]
+        baselines = [Trial(-at, name, origin=kind) for at, (name, kind) in enumerate(entrants, 1) if -at not in known]
+        unfinished = [trial for trial in self._ledger.trials.values() if trial.order and field.admits(trial)]
+        for trial in self._ledger.trials.values():
+            if trial.order:
+                trial.status = "running" if field.admits(trial) else "paused"
+        self._waiting = deque(_Running(trial, False) for trial in baselines + unfinished)
+
+    def search(self, strategy: Strategy) -> None:
+        schedule = self._schedule
+        while schedule.left > -_GRACE or (not self._ledger.baselines and now() < schedule.end):
+            self._keep_busy(strategy)
+            if not self._running:
+                break
+            if reply := self._pool.collect(TICK):
+                self._replies[reply.ticket] = reply.value
+            # Without a clock, results are taken in the order asked, so that a run repeats exactly.
+            ticket = min(self._replies if schedule.timed and self._replies else self._running)
+            while ticket in self._replies:
+                self._record(self._running.pop(ticket), self._replies.pop(ticket), strategy)
+                self._keep_busy(strategy)
+                ticket = min(self._running, default=0)
+            self._tick()
+
+    def _keep_busy(self, strategy: Strategy) -> None:
+        schedule = self._schedule
+        while len(self._running) < (self._pool.capacity if schedule.timed else self._pool.size):
+            late = schedule.left < _SHORTEST_SLICE + 2 * self._field.reading.episode_seconds
+            if self._waiting and (not late or self._waiting[0].trial.id < 0):
+                entry = self._waiting.popleft()
+            elif not late and (asked := strategy.ask()):
+                self._ledger.begin(*asked)
+                entry = _Running(asked[0], False)
+            else:
+                return
+            self._running[self._pool.submit(*self._job(entry.trial))] = entry
+
+    def _job(self, trial: Trial) -> tuple[Job, float]:
+        """The job, and how long its worker may stay silent."""
+        field, schedule, order = self._field, self._schedule, trial.order or Order()
+        validation = Validation(
+            field.reading,
+            self._validation_seed,
+            schedule.validation_steps(order.units),
+            schedule.validation_seconds(order.units),
+            None if trial.id < 0 else self._ledger.yardstick,
+            order.episodes,
+        )
+        if trial.id < 0:
+            time_left = max(schedule.left, (schedule.end - now()) / 2)
+            return ScoreBaseline(trial.origin, trial.agent, validation, time_left, schedule.patience), math.inf
+        seconds, steps = math.inf, math.inf
+        if order.steps:
+            steps = max(1, order.steps - trial.steps)
+        elif schedule.timed:
+            seconds = min(order.units * schedule.unit, max(schedule.left / 2, schedule.left - validation.seconds))
+        else:
+            steps = order.units * field.agents[trial.agent].stride * (_VECTOR_STRIDES if field.reading.vector else 1)
+        job = Train(
+            trial.agent,
+            trial.settings,
+            (field.seed, trial.seed, trial.steps),
+            self._ledger.journal.blob(trial.id, "checkpoint"),
+            seconds,
+            steps,
+            order.pace,
+            keeps_checkpoint=trial.origin != "nested",
+            validation=validation,
+            time_left=schedule.left,
+            patience=schedule.patience,
+        )
+        return job, 3 * (seconds + 2 * validation.seconds) + 2 * schedule.patience
+
+    def _record(self, entry: _Running, value: Any, strategy: Strategy) -> None:
+        trial = entry.trial
+        if not isinstance(value, Failure):
+            (self._ledger.record_baseline if trial.id < 0 else self._ledger.record)(trial, value)
+        elif value.kind == "input":
+            raise InputError(value.message)
+        elif value.kind != "diverged" and not entry.retried:
+            self.last_error = value.message
+            self._waiting.appendleft(_Running(trial, True))
+            return
+        else:
+            self.last_error = value.message
+            if trial.id >= 0:
+                self._ledger.fail(trial, value.message)
+            self._give_up_if_hopeless(value)
+        strategy.tell(trial)
+
+    def _give_up_if_hopeless(self, failure: Failure) -> None:
+        if failure.kind != "diverged" and not self._ledger.leader:
+            failed = sum(trial.status == "failed" for trial in self._ledger.trials.values())
+            if failed >= _HOPELESS_AFTER * self._field.workers:
+                raise every_trial_failed(failure.message)
+
+
+def every_trial_failed(message: str) -> InputError:
+    return InputError(f"Every trial failed. {message}")
+
+
+def run_jobs(pool: Pool, jobs: list[Callable[[], Job]], until: float, tick: Callable[[], None]) -> list[Any]:
+    """Each job's reply, after one retry if it fails; None for any not done in time. Jobs are made as they start."""
+    replies: list[Any] = [None] * len(jobs)
+    waiting, running = deque((at, False) for at in range(len(jobs))), {}
+    while (waiting or running) and now() < until:
+        while waiting and len(running) < pool.capacity:
+            entry = waiting.popleft()
+            running[pool.submit(jobs[entry[0]]())] = entry
+        if reply := pool.collect(min(TICK, until - now())):
+            at, retried = running.pop(reply.ticket)
+            replies[at] = reply.value
+            if isinstance(reply.value, Failure) and reply.value.kind in ("error", "lost") and not retried:
+                waiting.append((at, True))
+        tick()
+    return replies

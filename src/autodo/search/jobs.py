@@ -1,0 +1,241 @@
+"""The work that a worker does. A job is a plain value, the same for local and Ray workers."""
+
+import math
+import pickle
+from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import Any, NamedTuple, Protocol
+
+from autodo.agents import Agent, GradientAgent
+from autodo.agents.domains import Settings
+from autodo.clock import Deadline, now, watchdog
+from autodo.errors import Diverged, InputError, describe
+from autodo.evaluation.episodes import Played, play_waves
+from autodo.evaluation.estimates import FEWEST_TEST_EPISODES, differences, standard_error
+from autodo.evaluation.players import Player, PolicyPlayer, Rule, declared, player_for
+from autodo.policy.policy import Policy
+from autodo.problems.probe import probe
+from autodo.problems.randomness import Purpose, generator
+from autodo.problems.reading import Reading
+from autodo.problems.simulator import Simulator
+from autodo.problems.task import Task
+from autodo.problems.user_code import import_file_again
+from autodo.search.trials import Failure, Outcome
+from autodo.storage import Array
+from autodo.training import learner_for
+from autodo.training.baselines import best_constant, random_policy
+from autodo.training.learner import Slice
+
+MOST_VALIDATION_EPISODES = 8192
+
+
+class Brought(NamedTuple):
+    """Everything of the user's that workers need, sent to each of them once."""
+
+    simulators: dict[str, Simulator]
+    rules: dict[str, Rule]
+    agents: dict[str, Agent]
+
+
+class Job(Protocol):
+    def run(self, host: "Host") -> Any: ...
+
+
+class Host:
+    """What a worker keeps between jobs."""
+
+    brought: Brought
+
+    def __init__(self) -> None:
+        self._role = ""
+        self._task: Task | None = None
+
+    def run(self, job: Job) -> Any:
+        try:
+            return job.run(self)
+        except InputError as error:
+            return Failure("input", str(error))
+        except Diverged as error:
+            return Failure("diverged", f"Diverged: {error}.")
+        except (Exception, SystemExit) as error:
+            # The simulator may be in any state now.
+            self.close()
+            return Failure("error", describe(error))
+        finally:
+            watchdog.stop()
+
+    def task(self, role: str, reading: Reading) -> Task:
+        if self._task is None or role != self._role:
+            self.close()
+            self.hold(role, Task(self.brought.simulators[role], reading))
+        assert self._task
+        return self._task
+
+    def hold(self, role: str, task: Task) -> None:
+        self._role, self._task = role, task
+
+    def close(self) -> None:
+        task, self._task = self._task, None
+        if task:
+            task.close()
+
+    @property
+    def scores_plainly(self) -> bool:
+        """A vector form has no `info` for each lane, and rules must meet the same episodes as policies."""
+        return any("info" in declared(rule) for rule in self.brought.rules.values())
+
+
+@dataclass(frozen=True)
+class SetUp:
+    brought: bytes
+    files: dict[str, str]
+
+    def run(self, host: Host) -> None:
+        for name, path in self.files.items():
+            import_file_again(name, path)
+        host.brought = pickle.loads(self.brought)
+
+
+@dataclass(frozen=True)
+class Probe:
+    role: str
+    time_limit: float | None
+
+    def run(self, host: Host) -> Reading:
+        host.close()
+        task = probe(host.brought.simulators[self.role], self.time_limit)
+        host.hold(self.role, task)
+        return task.reading
+
+
+@dataclass(frozen=True)
+class Validation:
+    """Exactly `episodes`, or else waves until `steps` are spent or the policy is clearly behind `rival`."""
+
+    reading: Reading
+    seed: int
+    steps: float
+    seconds: float
+    rival: Array | None = None
+    episodes: int | None = None
+
+    def play(self, host: Host, player: Player, deadline: Deadline, rival: Array | None = None) -> Played:
+        rival = self.rival if rival is None else rival
+
+        def enough(played: Played) -> bool:
+            gains = differences(played.merits, played.merits if rival is None else rival)
+            behind = len(gains) >= 4 and gains.mean() + 2 * standard_error(gains) < 0
+            return not self.episodes and (played.steps >= self.steps or behind)
+
+        task, rng = host.task("train", self.reading), generator(Purpose.VALIDATION, self.seed)
+        episodes = self.episodes or MOST_VALIDATION_EPISODES
+        return play_waves(
+            task, player, rng, episodes, deadline, past_cut=True, plain=host.scores_plainly, enough=enough
+        )
+
+
+def _outcome(played: Played, policy: Policy | None, started: float, **more: Any) -> Outcome:
+    if policy and not played.within_bounds:
+        policy = replace(policy, strict=False)
+    to_cut = float(played.returns.mean()) if len(played.returns) else None
+    return Outcome(played.merits, to_cut, policy.to_bytes() if policy else None, seconds=now() - started, **more)
+
+
+@dataclass(frozen=True)
+class Train:
+    """`time_left` bounds the whole job; `seconds` or `steps` is the length of its training."""
+
+    agent: str
+    settings: Settings
+    seeds: tuple[int, ...]
+    checkpoint: bytes | None
+    seconds: float
+    steps: float
+    pace: tuple[float, float]
+    keeps_checkpoint: bool
+    validation: Validation
+    time_left: float
+    patience: float
+
+    def run(self, host: Host) -> Outcome:
+        deadline, agent = Deadline(self.time_left), host.brought.agents[self.agent].configured(self.settings)
+        import_module("optax" if isinstance(agent, GradientAgent) else "cmaes")
+        watchdog.start(self.patience)
+        started, task = now(), host.task("train", self.validation.reading)
+        learner = learner_for(agent, task, generator(Purpose.TRAINING, *self.seeds))
+        if self.checkpoint:
+            learner.restore(self.checkpoint)
+        # A slice may overrun, to finish a generation or a rollout, but not without bound.
+        room = deadline.left - min(self.validation.seconds, deadline.left / 2)
+        piece = Slice(self.seconds, self.steps, self.pace, Deadline(min(room, 2 * self.seconds + 3)))
+        learner.train(piece)
+
+        policy, *others = learner.policies()
+        played = self.validation.play(host, PolicyPlayer(policy), deadline)
+        for other in others:
+            if len(played.returns) and (task.discount < 1 or learner.exploring_return > played.returns.mean()):
+                theirs = self.validation.play(host, PolicyPlayer(other), deadline, rival=played.merits)
+                gains = differences(theirs.merits, played.merits)
+                if len(gains) and gains.mean() > 2 * standard_error(gains):
+                    policy, played = other, theirs
+        finished = self.steps == math.inf or piece.taken >= self.steps
+        checkpoint = learner.checkpoint() if self.keeps_checkpoint or not finished else None
+        return _outcome(played, policy, started, checkpoint=checkpoint, steps=piece.taken, finished=finished)
+
+
+@dataclass(frozen=True)
+class ScoreBaseline:
+    """`kind` is "random", "constant" or "rule"."""
+
+    kind: str
+    name: str
+    validation: Validation
+    time_left: float
+    patience: float
+
+    def run(self, host: Host) -> Outcome:
+        watchdog.start(self.patience)
+        started, deadline, validation = now(), Deadline(self.time_left), self.validation
+        task, policy, piece = host.task("train", validation.reading), None, Slice()
+        if self.kind == "constant":
+            piece = Slice(
+                steps=3 * validation.steps, deadline=Deadline(min(10 * validation.seconds, deadline.left / 4))
+            )
+            policy = best_constant(task, piece, generator(Purpose.TRAINING, validation.seed))
+        elif self.kind == "random":
+            policy = random_policy(task)
+        player = player_for(self.name, policy or host.brought.rules[self.name], task)
+        played = validation.play(host, player, Deadline(min(deadline.left, 8 * validation.seconds)))
+        return _outcome(played, policy, started, steps=piece.taken)
+
+
+@dataclass(frozen=True)
+class Test:
+    """Untouched episodes for a policy's bytes or a rule's name."""
+
+    role: str
+    reading: Reading
+    candidate: bytes | str
+    seeds: tuple[int, ...]
+    episodes: int
+    steps: float
+    past_cut: bool
+    time_left: float
+    patience: float
+
+    def run(self, host: Host) -> Played:
+        watchdog.start(self.patience)
+        deadline, task = Deadline(self.time_left), host.task(self.role, self.reading)
+        if isinstance(self.candidate, str):
+            player = player_for(self.candidate, host.brought.rules[self.candidate], task)
+        else:
+            player = PolicyPlayer(Policy.from_bytes(self.candidate))
+
+        def enough(played: Played) -> bool:
+            return played.steps >= self.steps and len(played.returns) >= FEWEST_TEST_EPISODES
+
+        rng = generator(Purpose.TEST, *self.seeds)
+        plain = host.scores_plainly
+        return play_waves(
+            task, player, rng, self.episodes, deadline, past_cut=self.past_cut, plain=plain, enough=enough
+        )

@@ -1,0 +1,140 @@
+"""Collect a rollout, estimate advantages, learn from it, and throw it away."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from autodo.agents.families import OnPolicyAgent, Rollouts
+from autodo.learning.distributions import log_probability
+from autodo.learning.moments import Moments
+from autodo.policy.network import forward
+from autodo.policy.policy import Policy
+from autodo.problems.stream import Stream, Transition
+from autodo.problems.task import Task
+from autodo.storage import Array
+from autodo.training.gradient import UPDATES_A_CALL, GradientLearner
+from autodo.training.learner import Slice, named, numbered
+
+_RETURNS_MEMORY = 20_000
+_MOST_ROLLOUT_NUMBERS = 2**24
+# Short rollouts share one draw of noise and one update of the scaling among this many steps.
+_CHORE_STEPS = 256
+
+
+def advantages_of(errors: Array, ended: Array, decay: float) -> Array:
+    """Generalised advantage estimates from one-step errors, shaped (step, lane). No sum crosses an ending."""
+    carried, advantages = decay * ~ended, errors.copy()
+    for step in range(len(errors) - 2, -1, -1):
+        advantages[step] += carried[step] * advantages[step + 1]
+    return advantages
+
+
+class OnPolicyLearner(GradientLearner):
+    def __init__(self, agent: OnPolicyAgent, task: Task, rng: np.random.Generator) -> None:
+        super().__init__(agent, task, rng, "parameters")
+        self.agent = agent
+        self.actor, self.critic = agent.networks(self.sizes)
+        self.returns = Moments(0.0, 0.0, 0.0)
+        self._rollout = min(agent.rollout, _MOST_ROLLOUT_NUMBERS // max(self.sizes.features, self.sizes.outputs))
+        self.lane_count = min(self.lane_count, max(1, self._rollout // 4))
+
+    def policies(self) -> Iterator[Policy]:
+        of_actor, _, log_spread = self.agent.parts(self.sizes, self.averaged)
+        greedy = self.task.policy(self.seen.scaling(), self.actor.layers(of_actor), activation=self.agent.activation)
+        yield greedy
+        yield replace(greedy, mode="sampled", spread=self._spread(log_spread))
+
+    def values(self, features: Array) -> Array:
+        """The critic's estimates, in the simulator's own units."""
+        outputs = self.critic(self.agent.parts(self.sizes, self.weights)[1], features)[:, 0]
+        return self.returns.mean + self.returns.variance**0.5 * outputs.astype(float)
+
+    def _train(self, piece: Slice) -> None:
+        stream = Stream(self.task, self.lane_count, self.rng, piece.deadline)
+        length, earned, endings = self._length(piece), 0.0, 0.0
+        rollouts = max(1, _CHORE_STEPS // (length * stream.count))
+        while piece.progress < 1:
+            self._scaling = self.seen.scaling()
+            reached = []
+            for noise in np.split(self._noise(rollouts * length)[0], rollouts):
+                steps = self._learn(stream, noise, piece)
+                reached.append(steps.reached)
+                earned, endings = earned + steps.rewards.sum(), endings + np.count_nonzero(steps.ended)
+                if piece.progress >= 1:
+                    break
+            self.seen = self.seen.including(self.inputs.raw_numbers(np.concatenate(reached)))
+            self.exploring_return = earned / max(endings, 1e-9)
+            earned, endings = 0.9 * earned, 0.9 * endings
+
+    def _length(self, piece: Slice) -> int:
+        """Steps a lane in a rollout; fewer than asked where a slow simulator would not finish two in a slice."""
+        affordable = piece.seconds / 2 / max(self.task.reading.batched_step_seconds, 1e-9)
+        rollout = self._rollout
+        while rollout > max(affordable, 8):
+            rollout //= 2
+        return max(1, rollout // self.lane_count)
+
+    def _spread(self, log_spread: Array) -> Array:
+        return np.concatenate([np.exp(log_spread), np.ones(self.actions.options)])
+
+    def _learn(self, stream: Stream, noise: Array, piece: Slice) -> Transition:
+        of_actor, _, log_spread = self.agent.parts(self.sizes, self.weights)
+        layers, activation, scaling = self.actor.layers(of_actor), self.agent.activation, self._scaling
+        encode, choose, records = self.inputs.encode, self.actions.choose, []
+        for jitter in noise * self._spread(log_spread):
+            features, mask = encode(stream.situations, scaling), stream.mask
+            outputs = forward(layers, activation, features)
+            choices = choose(outputs + jitter, mask)
+            records.append((features, mask, outputs, choices, *stream.step(choices)))
+        columns: list[Any] = [None if parts[0] is None else np.concatenate(parts) for parts in zip(*records)]
+        features, mask, outputs, choices = columns[:4]
+        steps = Transition(*columns[4:])
+        valid = np.flatnonzero(steps.valid)
+        self._count(piece, len(valid))
+        if len(valid):
+            log_p = log_probability(self.sizes, outputs, log_spread, choices, mask)[0]
+            parts = (choices, log_p, *self._targets(features, steps, valid))
+            self._fit(Rollouts(features, mask, *(part.astype(np.float32) for part in parts)), valid, piece)
+        return steps
+
+    def _targets(self, features: Array, steps: Transition, valid: Array) -> tuple[Array, Array]:
+        count, total = self.lane_count, len(features)
+        # Elsewhere the situation reached is the next step's own, and its value is known already.
+        loose = steps.ended.copy()
+        loose[-count:] = True
+        both = self.values(np.concatenate([features, self.inputs.encode(steps.reached[loose], self._scaling)]))
+        values, later = both[:total], both[count : total + count].copy()
+        later[loose] = both[total:]
+        errors = steps.rewards + self.gamma * np.where(steps.terminated, 0, later) - values
+        decay = self.gamma * self.agent.gae_lambda
+        advantages = advantages_of(errors.reshape(-1, count), steps.ended.reshape(-1, count), decay).ravel()
+        returns = advantages + values
+        self.returns = self.returns.including(returns[valid], min(_RETURNS_MEMORY, 0.25 * self.steps))
+        spread = float(self.returns.spread)
+        if self.agent.standardises_advantages:
+            advantages = (advantages - advantages[valid].mean()) / (advantages[valid].std() + 1e-6 * spread)
+        else:
+            advantages = advantages / spread
+        return advantages, (returns - self.returns.mean) / spread
+
+    def _fit(self, rollout: Rollouts, valid: Array, piece: Slice) -> None:
+        size = len(rollout.features)
+        epochs, batch = self.agent.passes(size)
+        updates = max(1, round(epochs * size / batch))
+        at_once = UPDATES_A_CALL if updates >= UPDATES_A_CALL else 1
+        order, needed = valid[:0], at_once * batch
+        for _ in range(updates // at_once):
+            while len(order) < needed:
+                order = np.concatenate([order, self.rng.permutation(valid)])
+            rows, order = order[:needed].reshape(at_once, batch), order[needed:]
+            self._update(Rollouts(*(None if part is None else part.take(rows, axis=0) for part in rollout)), piece)
+        self._adopt_weights()
+
+    def _save(self) -> dict[str, Array]:
+        return super()._save() | named("returns", self.returns)
+
+    def _restore(self, arrays: dict[str, Array]) -> None:
+        super()._restore(arrays)
+        self.returns = Moments(*map(float, numbered("returns", arrays)))
