@@ -28,9 +28,16 @@ class Stream:
     def __init__(self, task: Task, count: int, rng: np.random.Generator, deadline: Deadline) -> None:
         self._lanes, self._inputs, self._rng = task.lanes(count, deadline), task.inputs, rng
         self._limit, self._limit_terminates = task.reading.limit, task.simulator.horizon is not None
-        self.count = count
+        self.count, self.resets_on_next_step = count, self._lanes.resets_on_next_step
         self._everywhere = np.ones(count, bool)
+        self._early_cuts: list[Array] = []
         self._start_all()
+
+    def stagger(self, length: int) -> None:
+        """Cut each lane once at a step of its own, so that episodes of one `length` do not run in step."""
+        if self._lanes.restarts_singly:
+            cut_at = np.arange(self.count) * length // self.count
+            self._early_cuts = [cut_at == step for step in range(cut_at.max(), 0, -1)]
 
     def step(self, choices: Array) -> Transition:
         inputs, lanes, resetting = self._inputs, self._lanes, self._resetting
@@ -53,6 +60,8 @@ class Stream:
                 self._start_all()
                 return Transition(reached, mask, rewards, terminated, self._everywhere, valid)
             ended |= over
+        if self._early_cuts:
+            ended |= self._early_cuts.pop()
         if np.count_nonzero(ended):
             self._restart(ended)
         return Transition(reached, mask, rewards, terminated, ended, valid)

@@ -18,9 +18,7 @@ from autodo.training.learner import Learner, Slice, finite
 
 # Copies meet the same episodes, which cancels luck. Lanes of a vector form cannot, but are far cheaper.
 VECTOR_EPISODE_FACTOR = 8
-# After this many generations inputs keep their scaling, so that weights keep their meaning.
-_SCALING_GENERATIONS = 8
-_SHARE_OF_STEPS_NOTED = 0.2
+_SHARE_OF_STEPS_NOTED = 0.1
 
 
 class Members(Player):
@@ -73,7 +71,6 @@ class EvolutionLearner(Learner):
         super().__init__(task, rng)
         self.agent, self.network = agent, agent.network(self.sizes.features, self.sizes.outputs)
         self.population = agent.population(self.network.init(rng), int(rng.integers(SEED_LIMIT)))
-        self.generations = 0
 
     def policies(self) -> Iterator[Policy]:
         layers = self.network.layers(finite(self.population.mean).astype(np.float32))
@@ -96,14 +93,11 @@ class EvolutionLearner(Learner):
         fitness, steps = fitness_of(self.task, members, player_of, episodes, self.rng, piece.deadline)
         self.population.tell(members, fitness)
         self._count(piece, steps)
-        self.generations += 1
-        if visited and self.generations <= _SCALING_GENERATIONS:
-            numbers = self.inputs.raw_numbers(np.concatenate(visited))
-            self.seen = self.seen.including(numbers, memory=2 * len(numbers))
+        if visited:
+            self._note_inputs(np.concatenate(visited), steps)
 
     def _save(self) -> dict[str, Array]:
-        return self.population.save() | {"generations": np.asarray(self.generations)}
+        return self.population.save()
 
     def _restore(self, arrays: dict[str, Array]) -> None:
         self.population.restore(arrays)
-        self.generations = int(arrays["generations"])

@@ -27,6 +27,8 @@ def _compile(agent: GradientAgent, sizes: Sizes, arguments: tuple[Any, ...]) -> 
         live = replace(agent, **dict(zip(agent.traced(), values)))
         return jax.lax.scan(lambda carried, batch: (live.update(sizes, carried, batch), None), state, batches)[0]
 
+    # The host needs each result at once, and handing work to another thread only adds delay.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
     return jax.jit(updates).lower(*arguments).compile()
 
 

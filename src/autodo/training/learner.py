@@ -19,6 +19,7 @@ from autodo.storage import Array, pack, unpack
 
 # The probe's picture of the inputs counts as this many steps.
 _PROBE_WEIGHT = 100.0
+_REMEMBERED_SHARE = 0.15
 
 
 @dataclass
@@ -67,6 +68,11 @@ class Learner(ABC):
         header, arrays = unpack(checkpoint)
         self.steps, self.seen = header["steps"], Moments(*numbered("seen", arrays))
         self._restore(arrays)
+
+    def _note_inputs(self, situations: Array, steps: float) -> None:
+        """`situations` stand for the last `steps`. Early blunders fade, or they would dwarf the range that matters."""
+        memory = len(situations) * (_PROBE_WEIGHT + _REMEMBERED_SHARE * self.steps) / max(steps, 1)
+        self.seen = self.seen._replace(weight=memory).including(self.inputs.raw_numbers(situations))
 
     def _count(self, piece: Slice, steps: int) -> None:
         piece.taken += steps

@@ -51,8 +51,9 @@ class Memory:
                 column[rows] = np.concatenate(parts)
         self.written += len(rows)
 
-    def stored(self, name: str) -> Array:
-        return self.columns[name][: len(self)][self.columns["valid"][: len(self)]]
+    def latest(self, name: str, count: int) -> Array:
+        rows = np.arange(self.written - min(count, len(self)), self.written) % self.capacity
+        return self.columns[name][rows[self.columns["valid"][rows]]]
 
     def break_off(self) -> None:
         """Say that the next steps do not follow on from the latest."""

@@ -17,6 +17,7 @@ from autodo.storage import Array
 from autodo.training.gradient import UPDATES_A_CALL, GradientLearner
 from autodo.training.learner import Slice, named, numbered
 
+_LONGEST_STAGGER = 2_000
 _RETURNS_MEMORY = 20_000
 _MOST_ROLLOUT_NUMBERS = 2**24
 # Short rollouts share one draw of noise and one update of the scaling among this many steps.
@@ -37,8 +38,6 @@ class OnPolicyLearner(GradientLearner):
         self.agent = agent
         self.actor, self.critic = agent.networks(self.sizes)
         self.returns = Moments(0.0, 0.0, 0.0)
-        self._rollout = min(agent.rollout, _MOST_ROLLOUT_NUMBERS // max(self.sizes.features, self.sizes.outputs))
-        self.lane_count = min(self.lane_count, max(1, self._rollout // 4))
 
     def policies(self) -> Iterator[Policy]:
         of_actor, _, log_spread = self.agent.parts(self.sizes, self.averaged)
@@ -52,8 +51,16 @@ class OnPolicyLearner(GradientLearner):
         return self.returns.mean + self.returns.variance**0.5 * outputs.astype(float)
 
     def _train(self, piece: Slice) -> None:
+        rollout, horizon = self._rollout(piece), self.task.reading.horizon or 0
+        # Lanes that end together stay in step, so a rollout of part of an episode would be a biased sample.
+        whole_episodes = 0 < 4 * horizon <= rollout
+        self.lane_count = min(self.lane_count, max(1, rollout // (horizon if whole_episodes else 4)))
         stream = Stream(self.task, self.lane_count, self.rng, piece.deadline)
-        length, earned, endings = self._length(piece), 0.0, 0.0
+        if not whole_episodes:
+            stream.stagger(min(int(self.task.reading.length), _LONGEST_STAGGER))
+        length, earned, endings = max(1, rollout // stream.count), 0.0, 0.0
+        if whole_episodes:
+            length = length // horizon * (horizon + stream.resets_on_next_step)
         rollouts = max(1, _CHORE_STEPS // (length * stream.count))
         while piece.progress < 1:
             self._scaling = self.seen.scaling()
@@ -64,17 +71,17 @@ class OnPolicyLearner(GradientLearner):
                 earned, endings = earned + steps.rewards.sum(), endings + np.count_nonzero(steps.ended)
                 if piece.progress >= 1:
                     break
-            self.seen = self.seen.including(self.inputs.raw_numbers(np.concatenate(reached)))
+            self._note_inputs(np.concatenate(reached), sum(map(len, reached)))
             self.exploring_return = earned / max(endings, 1e-9)
             earned, endings = 0.9 * earned, 0.9 * endings
 
-    def _length(self, piece: Slice) -> int:
-        """Steps a lane in a rollout; fewer than asked where a slow simulator would not finish two in a slice."""
+    def _rollout(self, piece: Slice) -> int:
+        """Fewer steps than asked where memory is short, or a slow simulator would not finish two in a slice."""
         affordable = piece.seconds / 2 / max(self.task.reading.batched_step_seconds, 1e-9)
-        rollout = self._rollout
+        rollout = min(self.agent.rollout, _MOST_ROLLOUT_NUMBERS // max(self.sizes.features, self.sizes.outputs))
         while rollout > max(affordable, 8):
             rollout //= 2
-        return max(1, rollout // self.lane_count)
+        return rollout
 
     def _spread(self, log_spread: Array) -> Array:
         return np.concatenate([np.exp(log_spread), np.ones(self.actions.options)])
@@ -125,7 +132,7 @@ class OnPolicyLearner(GradientLearner):
         updates = max(1, round(epochs * size / batch))
         at_once = UPDATES_A_CALL if updates >= UPDATES_A_CALL else 1
         order, needed = valid[:0], at_once * batch
-        for _ in range(updates // at_once):
+        for _ in range(round(updates / at_once)):
             while len(order) < needed:
                 order = np.concatenate([order, self.rng.permutation(valid)])
             rows, order = order[:needed].reshape(at_once, batch), order[needed:]

@@ -70,9 +70,10 @@ class ReplayLearner(GradientLearner):
 
     def _rescale(self) -> None:
         self._rescale_at = _RESCALE_GROWTH * self.steps
-        self.seen = self.seen.including(self.inputs.raw_numbers(self.memory.stored("reached")))
+        recent = self.steps // 2 + 2 * self.lane_count
+        self._note_inputs(self.memory.latest("reached", recent), recent)
         self._scaling = self.seen.scaling()
-        rewards = self.memory.stored("rewards")
+        rewards = self.memory.latest("rewards", recent)
         # A rare large reward sets the scale too, or it would swamp the values.
         typical = max(np.sqrt(np.mean(rewards**2)), 0.1 * np.abs(rewards).max())
         self.reward_scale = 2 * float(typical) or 1.0
