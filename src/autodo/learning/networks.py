@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autodo.policy.inputs import Scaling
 from autodo.policy.network import Layers, forward
 from autodo.storage import Array
 
@@ -53,6 +54,13 @@ class Network(NamedTuple):
             (weights.reshape(*lead, *shape), bias[:, None] if lead else bias)
             for shape, weights, bias in zip(shapes, parts[::2], parts[1::2])
         ]
+
+    def rescale(self, flat: Array, old: Scaling, new: Scaling) -> None:
+        """Change the first layer in place, so that inputs scaled the `new` way give the same outputs as before."""
+        weights, bias = self.layers(flat)[0]
+        of_numbers = weights[: len(old.shift)]
+        bias += ((new.shift - old.shift) * old.factor) @ of_numbers
+        of_numbers *= (old.factor / new.factor)[:, None]
 
     def __call__(self, flat: Any, features: Any, xp: Any = np) -> Any:
         return forward(self.layers(flat, xp), self.activation, features, xp)

@@ -51,6 +51,11 @@ class Actions(Codec):
         # The extra half at each end gives the extreme whole numbers their fair share.
         self._reach = np.where(self._open, 1, (high - low + self._rounded) / 2)
 
+    @property
+    def grain(self) -> Array:
+        """For each quantity, the change in its choice that makes one whole unit; 0 if it is not rounded."""
+        return np.where(self._rounded, 1 / np.maximum(self._reach * (1 + self._open), 1e-9), 0)
+
     def noise(self, rng: np.random.Generator, *shape: int) -> Array:
         """Added to outputs, this makes `choose` sample: normal for quantities, Gumbel for options."""
         normal = rng.standard_normal((*shape, self.quantities))

@@ -19,7 +19,6 @@ from autodo.storage import Array, pack, unpack
 
 # The probe's picture of the inputs counts as this many steps.
 _PROBE_WEIGHT = 100.0
-_REMEMBERED_SHARE = 0.15
 
 
 @dataclass
@@ -69,9 +68,9 @@ class Learner(ABC):
         self.steps, self.seen = header["steps"], Moments(*numbered("seen", arrays))
         self._restore(arrays)
 
-    def _note_inputs(self, situations: Array, steps: float) -> None:
-        """`situations` stand for the last `steps`. Early blunders fade, or they would dwarf the range that matters."""
-        memory = len(situations) * (_PROBE_WEIGHT + _REMEMBERED_SHARE * self.steps) / max(steps, 1)
+    def _note_inputs(self, situations: Array, steps: float, remembered: float = 1.0) -> None:
+        """`situations` stand for the last `steps`. The past weighs as a share `remembered` of all steps so far."""
+        memory = len(situations) * (_PROBE_WEIGHT + remembered * self.steps) / max(steps, 1)
         self.seen = self.seen._replace(weight=memory).including(self.inputs.raw_numbers(situations))
 
     def _count(self, piece: Slice, steps: int) -> None:

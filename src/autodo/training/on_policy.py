@@ -18,6 +18,8 @@ from autodo.training.gradient import UPDATES_A_CALL, GradientLearner
 from autodo.training.learner import Slice, named, numbered
 
 _LONGEST_STAGGER = 2_000
+_REMEMBERED_SHARE = 0.15
+_LEAST_NOISE_IN_UNITS = 0.7
 _RETURNS_MEMORY = 20_000
 _MOST_ROLLOUT_NUMBERS = 2**24
 # Short rollouts share one draw of noise and one update of the scaling among this many steps.
@@ -71,9 +73,21 @@ class OnPolicyLearner(GradientLearner):
                 earned, endings = earned + steps.rewards.sum(), endings + np.count_nonzero(steps.ended)
                 if piece.progress >= 1:
                     break
-            self._note_inputs(np.concatenate(reached), sum(map(len, reached)))
+            self._follow_inputs(np.concatenate(reached))
             self.exploring_return = earned / max(endings, 1e-9)
             earned, endings = 0.9 * earned, 0.9 * endings
+
+    def _follow_inputs(self, situations: Array) -> None:
+        """Early blunders must fade from the scaling, or they would dwarf the range that matters later."""
+        self._note_inputs(situations, len(situations), _REMEMBERED_SHARE)
+        self.weights, self.averaged = np.array(self.weights), np.array(self.averaged)
+        for parameters in (self.weights, self.averaged):
+            for network, part in zip((self.actor, self.critic), self.agent.parts(self.sizes, parameters)):
+                network.rescale(part, self._scaling, self.seen.scaling())
+        # Noise that rounding swallows explores nothing.
+        log_spread = self.agent.parts(self.sizes, self.weights)[2]
+        np.maximum(log_spread, np.log(_LEAST_NOISE_IN_UNITS * self.actions.grain + 1e-6), out=log_spread)
+        self.state = self.state | {"parameters": self.weights}
 
     def _rollout(self, piece: Slice) -> int:
         """Fewer steps than asked where memory is short, or a slow simulator would not finish two in a slice."""
