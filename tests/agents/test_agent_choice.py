@@ -1,0 +1,94 @@
+"""Pins, ranges, users' own agents, and what "auto" enters."""
+
+import json
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+from probe_tasks import MatchTheSign
+
+import autodo
+from autodo.agents import CMAES, PPO, REGISTRY, Choice, LogUniform, OnPolicyAgent, Uniform, named_agents, tuned
+from autodo.problems.probe import probe
+from autodo.search.journal import Journal
+from autodo.search.ledger import Ledger, adjusted_mean
+from autodo.search.portfolio import portfolio
+from autodo.search.trials import Order, Outcome
+
+UNTIMED = {"time_limit": None, "workers": 1}
+
+
+def trials_of(result):
+    return [row for row in result.leaderboard.to_dicts() if row["status"] != "baseline"]
+
+
+def test_every_trial_keeps_to_pins_and_ranges():
+    class Brief(CMAES):
+        stride = 200
+
+    agent = Brief(members=6, sigma=Uniform(3, 4), width=Choice(2, 3))
+    result = autodo.fit(MatchTheSign, agents=[agent], max_trials=6, **UNTIMED)
+    settings = [json.loads(row["settings"]) for row in trials_of(result)]
+    assert len({it["sigma"] for it in settings}) > 1
+    assert all(it["members"] == 6 and 3 <= it["sigma"] <= 4 and it["width"] in (2, 3) for it in settings)
+
+
+def test_an_agent_of_the_users_own_is_searched():
+    @dataclass(frozen=True, kw_only=True)
+    class Penalised(OnPolicyAgent):
+        stride = 2048
+        rollout: int = tuned(128)
+        penalty: float = tuned(1.0, LogUniform(0.1, 10))
+
+        def objective(self, log_ratio, advantages):
+            return log_ratio * advantages - self.penalty * log_ratio**2
+
+    result = autodo.fit(MatchTheSign, agents=[Penalised], max_trials=1, **UNTIMED)
+    assert (result.policy.about["agent"], result.score.mean, result.verdict) == ("penalised", 1, "improves")
+
+
+def test_naming_an_incompatible_agent_is_an_error():
+    with pytest.raises(autodo.InputError, match=r"sac cannot learn this problem.*bounded quantities"):
+        autodo.fit(MatchTheSign, agents=["sac"], max_trials=1, **UNTIMED)
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: "ppq", "not an agent"),
+        (lambda: PPO(gama=0.9), "no setting 'gama'"),
+        (lambda: PPO(gamma=1.5), "gamma must be a number from 0 to 1"),
+        (lambda: PPO(width=Uniform(8, 64)), "width must be a whole number"),
+        (lambda: PPO(activation="sine"), "'tanh' or 'relu'"),
+        (lambda: PPO(learning_rate=LogUniform(0, 1)), "above 0"),
+    ],
+)
+def test_a_bad_setting_is_named(build, message):
+    with pytest.raises(autodo.InputError, match=message):
+        named_agents([build()])
+
+
+def test_a_slow_simulator_starts_with_agents_that_reuse_steps():
+    fast, agents = probe(autodo.Simulator(MatchTheSign), None).reading, named_agents(REGISTRY)
+    slow = replace(fast, batched_step_seconds=0.005)
+
+    def updates_a_step(reading):
+        return np.mean([settings.get("replay_ratio", 0) for _, settings in portfolio(agents, reading)[:4]])
+
+    assert updates_a_step(slow) > 3 * updates_a_step(fast)
+    assert {name for name, _ in portfolio(agents, fast)} == set(REGISTRY)
+
+
+def test_the_luck_of_a_few_shared_episodes_is_taken_out():
+    yardstick = np.array([10.0, 12, 0, 2])
+    assert adjusted_mean(yardstick[:2] - 1, yardstick) == yardstick.mean() - 1
+    assert adjusted_mean(np.array([3.0, 3.0]), yardstick) == 3
+
+
+def test_a_lucky_short_score_does_not_take_the_lead():
+    ledger = Ledger(Journal(None))
+    for merits in ([10.0, 12, 0, 2], [9.5, 11]):
+        ledger.begin(trial := ledger.new_trial("ppo", {}, 0, "tpe"), Order())
+        ledger.record(trial, Outcome(np.array(merits), 0.0, b"policy"))
+    assert [trial.id for trial in ledger.ranked()] == [0, 1]
+    assert [trial.score for trial in Ledger(ledger.journal).ranked()] == [trial.score for trial in ledger.ranked()]
