@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import os
 import traceback
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,12 @@ def positive_number(name: str, value: Any, most: float = math.inf) -> float:
         bounds = "" if most == math.inf else f" and at most {most:g}"
         raise InputError(f"{name} must be a number above 0{bounds}, not {value!r}.")
     return float(value)
+
+
+def as_path(name: str, value: Any) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(f"{name} must be a path, not {value!r:.80}.")
+    return Path(os.path.expanduser(value))
 
 
 def describe(error: BaseException) -> str:

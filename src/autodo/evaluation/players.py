@@ -2,7 +2,6 @@
 
 import copy
 import inspect
-import pickle
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -15,7 +14,7 @@ from autodo.policy.inputs import Inputs
 from autodo.policy.policy import Policy
 from autodo.problems.lanes import Lanes
 from autodo.problems.task import Task
-from autodo.problems.user_code import pickled
+from autodo.problems.user_code import Copier
 from autodo.storage import Array
 
 Rule = Callable[..., Any]
@@ -59,16 +58,14 @@ class RulePlayer(Player):
         self.name, self.rule, self.inputs = name, rule, inputs
         self._wants = declared(rule)
         stateful = hasattr(rule, "reset") or hasattr(rule, "observe")
-        self._template = pickled(rule) if stateful and not in_place else None
+        self._copy = Copier(rule) if stateful and not in_place else None
         if stateful and in_place:
             self.most_lanes = 1
         self._observed = len(inspect.signature(rule.observe).parameters) if hasattr(rule, "observe") else 0
 
     def begin(self, lanes: Lanes, seed: int) -> None:
         super().begin(lanes, seed)
-        self._rules: list[Any] = [
-            pickle.loads(self._template) if self._template else self.rule for _ in range(lanes.count)
-        ]
+        self._rules: list[Any] = [self._copy() if self._copy else self.rule for _ in range(lanes.count)]
         if hasattr(self.rule, "reset"):
             for rule in self._rules:
                 self._call(rule.reset)
@@ -80,11 +77,7 @@ class RulePlayer(Player):
         for lane in np.flatnonzero(live).tolist():
             self.lanes.deadline.check()
             observation, info = raw[lane]
-            offered = {
-                "step": int(situations[lane, -1]),
-                "mask": None if mask is None else mask[lane],
-                "info": info,
-            }
+            offered = {"step": int(situations[lane, -1]), "mask": None if mask is None else mask[lane], "info": info}
             action = self._call(self._rules[lane], observation, **{name: offered[name] for name in self._wants})
             rows[lane] = self._checked(actions.flatten, action)
         return np.asarray(self._checked(actions.legal_rows, rows))

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
-import numpy as np
 
 from autodo.errors import InputError
 from autodo.policy.policy import MASK_KEY
@@ -37,25 +36,21 @@ class Adapted:
         self._takes_seed = any(it.name == "seed" or it.kind is it.VAR_KEYWORD for it in parameters)
         self._mask_method = attribute(env, _MASK_METHOD)
         self._core = getattr(env, "unwrapped", env)
-        self.strays = StrayGenerators(env)
-        self._has_reset = False
+        # Gymnasium makes `np_random` on first use, which would be too late to seed it.
+        getattr(self._core, "np_random", None)
+        self.strays = StrayGenerators(env, seeded=False)
+        self._seeded: bool | None = None
 
     def reset(self, seed: int) -> None:
         self.strays.reseed(seed ^ 0x5555_5555)
-        if isinstance(self._core, gymnasium.Env) and getattr(self._core, "_np_random_seed", None) in (
-            None,
-            -1,
-        ):
-            # Its reset has never passed a seed on to Gymnasium.
-            self._core.np_random = np.random.default_rng(seed)
         if self._takes_seed:
             first = self.env.reset(seed=seed)
         else:
             if callable(getattr(self.env, "seed", None)):
                 self.env.seed(seed)
             first = self.env.reset()
-        if not self._has_reset:
-            self.strays, self._has_reset = StrayGenerators(self.env), True
+        if (seeded := getattr(self._core, "_np_random_seed", None) == seed) != self._seeded:
+            self.strays, self._seeded = StrayGenerators(self.env, seeded), seeded
         # Again, for a simulator that fixes its seed in reset.
         self.strays.reseed(seed ^ 0x2AAA_AAAA)
         self.observation, self.info = first if self._has_info(first) else (first, {})

@@ -3,10 +3,13 @@
 import hashlib
 import inspect
 import sys
+from collections import deque
 from collections.abc import Iterator, Mapping
+from datetime import date, time, timedelta
 from functools import partial
+from numbers import Number
 from pathlib import Path, PurePath
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -15,7 +18,7 @@ from gymnasium import Space
 from autodo.problems.randomness import GENERATORS
 from autodo.problems.user_code import is_users_own
 
-_PLAIN = (str, bytes, int, float, complex, range, PurePath, np.generic, np.dtype, type(None))
+_PLAIN = (str, bytes, Number, range, date, time, timedelta, PurePath, np.generic, np.dtype, type(None))
 
 
 def fingerprint(value: Any) -> str:
@@ -42,7 +45,7 @@ def _parts(value: Any) -> list[Any]:
         return [part for key in sorted(value, key=repr) for part in (key, value[key])]
     if isinstance(value, set | frozenset):
         return sorted(value, key=repr)
-    if isinstance(value, list | tuple | np.ndarray):
+    if isinstance(value, list | tuple | deque | np.ndarray):
         return [len(value), *value]
     if isinstance(value, ModuleType):
         file = getattr(value, "__file__", None)
@@ -50,6 +53,8 @@ def _parts(value: Any) -> list[Any]:
     if isinstance(value, type | FunctionType):
         own = is_users_own(sys.modules.get(value.__module__))
         return [value.__qualname__, *(_definition(value) if own else [])]
+    if isinstance(value, BuiltinFunctionType | np.ufunc):
+        return [value.__name__]
     if isinstance(value, CodeType):
         return [value.co_code, value.co_names, value.co_consts]
     if isinstance(value, partial):
@@ -59,15 +64,19 @@ def _parts(value: Any) -> list[Any]:
     if isinstance(value, property):
         return [value.fget]
     if isinstance(value, Space):
-        return [repr(value)]
+        # Its text leaves out the middle of long bounds.
+        return [repr(value), *(getattr(value, name, None) for name in ("low", "high", "nvec", "spaces"))]
     if hasattr(value, "to_numpy"):
         return [np.asarray(value.to_numpy())]
+    if type(value).__module__.startswith("scipy.stats") and hasattr(value, "kwds"):
+        return [type(value.dist), value.args, value.kwds]
     if hasattr(value, "__wrapped__"):
         return [value.__wrapped__]
     # Other libraries' objects (loggers, clients) hold state that differs from one process to the next.
     home = type(value).__module__
     readable = is_users_own(sys.modules.get(home)) or home.startswith(("gym", "autodo", "types", "argparse"))
-    attributes = getattr(value, "__dict__", {}) if readable else {}
+    slots = {name: getattr(value, name, None) for name in getattr(type(value), "__slots__", ())}
+    attributes = {**slots, **getattr(value, "__dict__", {})} if readable else {}
     return [type(value), {key: part for key, part in attributes.items() if key not in _INCIDENTAL}]
 
 

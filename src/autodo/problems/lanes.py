@@ -194,6 +194,9 @@ def _single_numbers(outcome: Sequence[Any]) -> list[float]:
 
 
 class Vectorised(Lanes):
+    # The lanes that the latest step both ended and reset, and the rows that hold their last observations.
+    _before_reset: tuple[Array, Array] | None
+
     def __init__(self, inputs: Inputs, masked: bool, env: Any) -> None:
         super().__init__(inputs, masked, env.num_envs)
         self.env = env
@@ -203,7 +206,12 @@ class Vectorised(Lanes):
         self._strays = StrayGenerators(env)
 
     def raw(self) -> Sequence[tuple[Any, Any]]:
-        return [(one, {}) for one in iterate(self.env.observation_space, self._observations)]
+        observations = list(iterate(self.env.observation_space, self._observations))
+        if self._before_reset:
+            ended, rows = self._before_reset
+            for lane, last in zip(np.flatnonzero(ended), self.inputs.observations.values(rows[ended])):
+                observations[lane] = last
+        return [(one, {}) for one in observations]
 
     def _reset(self, seeds: Array) -> Seen:
         seed = int(seeds[0])
@@ -229,6 +237,7 @@ class Vectorised(Lanes):
             else:
                 self._fresh = Seen(observations.copy(), None if mask is None else mask.copy())
                 self._put_back_last(info, np.flatnonzero(ended), observations, mask)
+            self._before_reset = ended, observations
         return Stepped(observations, mask, rewards, terminated, truncated)
 
     def _put_back_last(self, info: Any, lanes: Array, observations: Array, mask: Array | None) -> None:
@@ -240,7 +249,7 @@ class Vectorised(Lanes):
                 mask[lane] = self._mask_rows(find_mask(last, None) if final_masks is None else final_masks[lane], None)
 
     def _read(self, observations: Any, info: Any) -> Seen:
-        self._observations = observations
+        self._observations, self._before_reset = observations, None
         found = find_mask(observations, info, self._mask_method) if self.masked else None
         mask = self._mask_rows(found, self.count) if self.masked else None
         return Seen(self.inputs.observations.flatten_batch(observations), mask)

@@ -47,8 +47,21 @@ class _Walks:
 
 def probe(simulator: Simulator, time_limit: float | None, only_to_score: bool = False) -> Task:
     """Without a time limit no clock is read, so that the same simulator always gets the same reading."""
-    started = now()
-    env = Adapted(simulator)
+    started, envs = now(), [Adapted(simulator)]
+    try:
+        return Task(simulator, _read(simulator, envs, started, time_limit, only_to_score), envs)
+    except BaseException:
+        # A copy left open could hold the only licence, and hide this error from the next attempt.
+        for env in envs:
+            with suppress(Exception):
+                env.close()
+        raise
+
+
+def _read(
+    simulator: Simulator, envs: list[Adapted], started: float, time_limit: float | None, only_to_score: bool
+) -> Reading:
+    (env,) = envs
     action = describe_space(env.env.action_space, "action")
     observation = describe_space(env.env.observation_space, "observation")
     env.reset(0)
@@ -59,7 +72,7 @@ def probe(simulator: Simulator, time_limit: float | None, only_to_score: bool = 
     limit = simulator.horizon or simulator.cut or LONGEST_EPISODE
     replays = bool(attribute(env.env, "replays_history"))
     reading = Reading(observation, action, masked, limit=limit, replays_history=replays)
-    task = Task(simulator, reading, [env])
+    task = Task(simulator, reading, envs)
 
     seconds = time_limit or math.inf
     walks = _walk(task, seconds, 2 if only_to_score else MOST_EPISODES)
@@ -81,7 +94,7 @@ def probe(simulator: Simulator, time_limit: float | None, only_to_score: bool = 
         reading = _with_costs(reading, walks, build_seconds, time_limit)
     if simulator.has_vector and not single:
         reading = _with_vector(simulator, reading, timed=time_limit is not None)
-    return Task(simulator, reading, task.envs)
+    return reading
 
 
 def _walk(task: Task, seconds: float, most_episodes: int) -> _Walks:
@@ -104,7 +117,9 @@ def _walk(task: Task, seconds: float, most_episodes: int) -> _Walks:
             # Holding actions for a while reaches places, and lengths, that dithering does not.
             walks.unfinished, change = 0, rng.choice([1, 1, 0.3, 0.1])
         spent, episodes = now() - started, len(walks.lengths)
-        settled = episodes >= 2 or (known_length and walks.steps >= 3) or walks.steps > 2 * DEFAULT_CAP
+        # One termination alone would pass for a horizon, so it is worth waiting for a second.
+        known = task.simulator.horizon or (known_length and not walks.terminated)
+        settled = episodes >= 2 or (known and walks.steps >= 3) or walks.steps > 2 * DEFAULT_CAP
         enough = episodes >= most_episodes or (len(walks.truncated) >= 2 and walks.steps >= ENOUGH_STEPS)
         if enough or walks.steps >= MOST_STEPS or spent > seconds * (0.015 if settled else 0.15):
             break
@@ -117,6 +132,11 @@ def _read_endings(reading: Reading, simulator: Simulator, walks: _Walks, seconds
     horizon = simulator.horizon or (None if simulator.continuing else _common_end(walks))
     longest = max(walks.lengths, default=0)
     if simulator.horizon:
+        if walks.truncated.count(longest) >= 2 and longest < simulator.horizon:
+            raise InputError(
+                f"The simulator cuts its episodes at {longest} steps, before horizon={simulator.horizon}. "
+                f"Remove its time limit, or set horizon={longest}."
+            )
         limit, ending = simulator.horizon, "horizon"
     elif horizon:
         # A detected end is the simulator's to make; the limit only stops an episode that outlives it.
@@ -211,8 +231,8 @@ def _with_costs(reading: Reading, walks: _Walks, build_seconds: float, seconds: 
     lanes = MOST_LANES if step < 2e-4 else steppable
     lanes = int(max(1, min(reading.most_lanes, lanes, buildable)))
     batched = max(step * walks.busy_share, step / min(lanes, 32)) if waits else step
-    costs = {"start_seconds": build_seconds, "step_seconds": step, "batched_step_seconds": batched}
-    return replace(reading, waits=waits, most_lanes=lanes, **costs)
+    reading = replace(reading, start_seconds=build_seconds, step_seconds=step, batched_step_seconds=batched)
+    return replace(reading, waits=waits, most_lanes=lanes)
 
 
 def _with_vector(simulator: Simulator, reading: Reading, timed: bool) -> Reading:

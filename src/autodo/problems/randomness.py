@@ -43,10 +43,10 @@ def globals_restored() -> Iterator[None]:
 
 
 class StrayGenerators:
-    """Those held by a simulator, its helpers, its class and its module, other than Gymnasium's own."""
+    """Those held by a simulator, its helpers, class and module, but not an `np_random` it has `seeded`."""
 
-    def __init__(self, simulator: Any) -> None:
-        self._homes = list(_homes(simulator, 4, set()))
+    def __init__(self, simulator: Any, seeded: bool = True) -> None:
+        self._homes = [home for home in _homes(simulator, 4, set()) if not (seeded and home[1] == "_np_random")]
 
     def reseed(self, seed: int) -> None:
         seed_globals(seed)
@@ -64,7 +64,7 @@ def _homes(holder: Any, depth: int, seen: set[int]) -> Iterator[tuple[Any, str]]
         namespaces.append(step.__globals__)
     for namespace in namespaces:
         for name, value in list(namespace.items()):
-            if id(value) in seen or name == "_np_random":
+            if id(value) in seen:
                 continue
             if isinstance(value, GENERATORS):
                 seen.add(id(value))

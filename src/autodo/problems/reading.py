@@ -62,8 +62,8 @@ class Reading:
             )
         else:
             ending = (
-                f"The simulator shows no fixed end, so episodes are capped at {self.limit} steps and policies do "
-                "not see the step number. Set max_episode_steps to change the cap, or horizon for a real end."
+                f"The task is read as having no fixed end, so episodes are capped at {self.limit} steps and policies "
+                "do not see the step number. Set max_episode_steps to change the cap, or horizon for a real end."
             )
         flags = {
             f"One copy runs at a time, in one worker: {self.single}.": self.single,

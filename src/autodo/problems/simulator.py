@@ -1,9 +1,10 @@
 """A user's simulator, however it was named, as a recipe that any process can build."""
 
+import copy
 import difflib
 import os
-import pickle
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 import autodo.envs  # noqa: F401
 from autodo.errors import InputError, positive_number, whole_number
 from autodo.problems.fingerprint import fingerprint
-from autodo.problems.user_code import load_module, load_named, pickled
+from autodo.problems.user_code import Copier, load_module, load_named
 
 LONGEST_HISTORY = 64
 LONGEST_EPISODE = 10_000_000
@@ -63,7 +64,7 @@ class Simulator:
         elif _is_instance(found):
             if env_kwargs:
                 raise InputError(f"{', '.join(env_kwargs)} cannot be applied to a built simulator; pass its class.")
-            self._build: Callable[..., Any] = partial(pickle.loads, pickled(found))
+            self._build: Callable[..., Any] = Copier(found)
         elif callable(found):
             self._build = found
         else:
@@ -90,10 +91,13 @@ class Simulator:
 
     def read_alike(self, other: Any) -> "Simulator":
         """Another simulator, with this one's horizon, cut and discount unless it states its own."""
-        if isinstance(other, Simulator):
-            return other
-        horizon = False if self.continuing else self.horizon
-        return Simulator(other, horizon=horizon, max_episode_steps=self._given_cut, discount=self.discount)
+        alike = copy.copy(as_simulator(other))
+        if not (alike.horizon or alike.continuing or alike._given_cut):
+            alike.horizon, alike.continuing = self.horizon, self.continuing
+            alike.cut = self._given_cut or (None if self.horizon else alike.cut)
+        if alike.discount == 1:
+            alike.discount = self.discount
+        return alike
 
     def fingerprint(self) -> str:
         reading = (self.horizon, self.continuing, self.cut, self.discount, self.history)
@@ -168,5 +172,5 @@ def _untouched_spec(env: Any) -> EnvSpec | None:
     spec = env.spec if isinstance(env, gymnasium.Env) else None
     if spec is None or not spec.vector_entry_point or spec.additional_wrappers:
         return None
-    with gymnasium.make(spec) as fresh:
+    with closing(gymnasium.make(spec)) as fresh:
         return spec if fingerprint(fresh) == fingerprint(env) else None

@@ -24,6 +24,8 @@ class Transition(NamedTuple):
 class Stream:
     situations: Array
     mask: Array | None
+    _resetting: Array | None
+    _until_limit: int
 
     def __init__(self, task: Task, count: int, rng: np.random.Generator, deadline: Deadline) -> None:
         self._lanes, self._inputs, self._rng = task.lanes(count, deadline), task.inputs, rng
@@ -69,7 +71,7 @@ class Stream:
     def _start_all(self) -> None:
         observations, self.mask = self._lanes.reset(self._rng.integers(SEED_LIMIT, size=self.count))
         self.situations = self._inputs.begin(observations)
-        self._resetting: Array | None = None
+        self._resetting = None
         self._until_limit = self._limit
 
     def _restart(self, ended: Array) -> None:

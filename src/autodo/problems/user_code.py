@@ -2,11 +2,13 @@
 
 import importlib
 import importlib.util
+import io
+import pickle
 import sys
 import sysconfig
 from functools import reduce
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -81,10 +83,56 @@ def pickled(value: Any, with_packages: bool = False) -> bytes:
     try:
         return bytes(cloudpickle.dumps(value))
     except Exception as error:
-        raise InputError(
-            f"The simulator, a rule or an agent cannot be copied to a worker process ({error}). Pass a class "
-            "or a function that builds it, and open files and connections inside that."
-        ) from error
+        raise _cannot_copy(error) from error
+
+
+class Copier:
+    """Makes independent copies of an object as it is now, closures included.
+
+    Classes and plain functions are shared. Unpickling one by value would rebind the user's own class to a
+    snapshot of its globals.
+    """
+
+    def __init__(self, value: Any) -> None:
+        self._shared: list[Any] = []
+        buffer = io.BytesIO()
+        try:
+            _SharingPickler(buffer, self._shared).dump(value)
+        except Exception as error:
+            raise _cannot_copy(error) from error
+        self._content = buffer.getvalue()
+
+    def __call__(self) -> Any:
+        return _SharingUnpickler(io.BytesIO(self._content), self._shared).load()
+
+
+class _SharingPickler(cloudpickle.Pickler):
+    def __init__(self, file: io.BytesIO, shared: list[Any]) -> None:
+        super().__init__(file)
+        self._shared = shared
+
+    def persistent_id(self, value: Any) -> int | None:
+        is_plain = isinstance(value, FunctionType) and not value.__closure__ and "<" not in value.__qualname__
+        if is_plain or (isinstance(value, type) and value.__module__ != "builtins"):
+            self._shared.append(value)
+            return len(self._shared) - 1
+        return None
+
+
+class _SharingUnpickler(pickle.Unpickler):
+    def __init__(self, file: io.BytesIO, shared: list[Any]) -> None:
+        super().__init__(file)
+        self._shared = shared
+
+    def persistent_load(self, at: int) -> Any:
+        return self._shared[at]
+
+
+def _cannot_copy(error: Exception) -> InputError:
+    return InputError(
+        f"The simulator, a rule or an agent cannot be copied to a worker process ({error}). Pass a class "
+        "or a function that builds it, and open files and connections inside that."
+    )
 
 
 def import_file_again(name: str, path: str) -> None:
