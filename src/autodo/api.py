@@ -4,12 +4,11 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from autodo.agents import REGISTRY, named_agents
 from autodo.clock import Deadline, now
-from autodo.errors import Diverged, InputError, describe, positive_number, whole_number
+from autodo.errors import Diverged, InputError, as_path, describe, positive_number, whole_number
 from autodo.evaluation.episodes import play_waves
 from autodo.evaluation.estimates import Estimate, estimate
 from autodo.evaluation.players import Rule, declared, player_for
@@ -53,6 +52,8 @@ def fit(
     started = now()
     if time_limit is None and max_trials is None:
         raise InputError("time_limit=None needs max_trials, or the search would never end.")
+    if progress is not None and not callable(progress):
+        raise InputError(f"progress must be a function that takes a Progress, not {progress!r}.")
     if not isinstance(workers, str):
         workers = usable_cores() if workers is None else whole_number("workers", workers, most=MOST_WORKERS)
     simulators = {"train": as_simulator(problem)}
@@ -67,7 +68,7 @@ def fit(
         top_k=whole_number("top_k", top_k),
         seed=whole_number("seed", seed, least=0),
         workers=workers,
-        out=None if out is None else Path(out).expanduser(),
+        out=None if out is None else as_path("out", out),
         progress=progress,
         started=started,
     )
@@ -97,10 +98,7 @@ def _rules(baselines: Any) -> dict[str, Rule]:
 
 def evaluate(policy: Any, problem: Any, episodes: int = 1000, seed: int = 0) -> Estimate:
     """The mean return of a policy, a policy file or a rule, with its 95% interval. Runs in this process."""
-    episodes, seed = (
-        whole_number("episodes", episodes, most=MOST_EPISODES),
-        whole_number("seed", seed, least=0),
-    )
+    episodes, seed = whole_number("episodes", episodes, most=MOST_EPISODES), whole_number("seed", seed, least=0)
     if isinstance(policy, str | os.PathLike):
         policy = load_policy(policy)
     if not isinstance(policy, Policy) and (not callable(policy) or isinstance(policy, type)):

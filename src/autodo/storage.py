@@ -20,7 +20,7 @@ LARGEST_ARCHIVE = 2**30
 
 def write_whole(path: Path, content: bytes) -> None:
     """Replace `path` in one step, so that a reader or a crash finds the old content or the new."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
+    draft = path.parent / f".{path.name}.{os.getpid()}.part"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:

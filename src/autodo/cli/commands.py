@@ -1,6 +1,7 @@
 """Each command reads its options and calls the library function of the same name."""
 
 import json
+import os
 import re
 import sys
 from contextlib import redirect_stdout, suppress
@@ -74,7 +75,7 @@ def fit(
             "search": build(search, _NAMES),
             "agents": [build(name.strip(), _NAMES) for name in listed] or None,
             "baselines": dict(map(_named_rule, baseline or ())),
-            "workers": int(workers) if workers and workers.isdecimal() else workers,
+            "workers": int(workers) if workers and workers.removeprefix("-").isdecimal() else workers,
             **{"max_trials": max_trials, "test": test, "top_k": top_k, "seed": seed},
         }
     folder = out or new_folder(problem)
@@ -85,6 +86,7 @@ def fit(
         if not out:
             with suppress(OSError):
                 folder.rmdir()
+                folder.parent.rmdir()
     if as_json:
         print(json.dumps(result.to_dict()))
     else:
@@ -107,7 +109,7 @@ def evaluate(
 ) -> None:
     """Estimate what a policy or a rule earns in a simulator."""
     with redirect_stdout(sys.stderr):
-        candidate = build(policy, {}) if ":" in policy and not Path(policy).exists() else policy
+        candidate = _policy_or_rule(policy)
         simulator = _simulator(problem, horizon, max_episode_steps, discount, arg)
         estimate = autodo.evaluate(candidate, simulator, episodes, seed)
     print(json.dumps(estimate_json(estimate)) if as_json else f"{estimate}, over {episodes:,} episodes")
@@ -121,11 +123,15 @@ def _simulator(
     arguments: list[str] | None,
     history: int = 1,
 ) -> autodo.Simulator:
-    reading = {"horizon": horizon and literal(horizon), "max_episode_steps": cut, "discount": discount}
+    reading: dict[str, Any] = {"horizon": horizon and literal(horizon), "max_episode_steps": cut, "discount": discount}
     return autodo.Simulator(problem, **reading | {"history": history} | keywords(arguments or []))
 
 
 def _named_rule(text: str) -> tuple[str, Any]:
     """NAME=RULE, or a rule alone, which is named as it is written."""
     name, rule = text.split("=", 1) if re.match(r"[^=(:]+=", text) else (text.rpartition(":")[2], text)
-    return name, autodo.load_policy(rule) if Path(rule).exists() else build(rule, {})
+    return name, _policy_or_rule(rule)
+
+
+def _policy_or_rule(text: str) -> Any:
+    return build(text, {}) if ":" in text and not os.path.exists(text) else autodo.load_policy(text)

@@ -15,7 +15,7 @@ def literal(text: str) -> Any:
     """A number, list or other Python literal; true and false in any case; anything else is text."""
     try:
         return ast.literal_eval(text.capitalize() if text.lower() in ("true", "false") else text)
-    except (ValueError, SyntaxError):
+    except (ValueError, TypeError, SyntaxError):
         return text
 
 

@@ -78,7 +78,9 @@ class PlainEnv(gymnasium.Env[Any, Any]):
 class BatchedEnv(VectorEnv[Any, Any, Any]):
     build: Callable[..., Dynamics]
 
-    def __init__(self, num_envs: int = 1, max_episode_steps: int | None = None, **parameters: Any) -> None:
+    def __init__(
+        self, num_envs: int = 1, max_episode_steps: int | None = None, render_mode: None = None, **parameters: Any
+    ) -> None:
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
         self.dynamics = type(self).build(**parameters)
         self.num_envs = num_envs

@@ -80,7 +80,8 @@ class BaseStock:
     """Order up to `level`, counting stock and outstanding orders. `cap` makes it the capped rule (Xin, 2021)."""
 
     def __init__(self, level: float, cap: float = math.inf) -> None:
-        self.level, self.cap = level, cap
+        self.level = positive_number("level", level)
+        self.cap = cap if cap == math.inf else positive_number("cap", cap)
 
     def __call__(self, observation: Array) -> float:
         return min(self.cap, max(0, self.level - sum(observation.tolist())))

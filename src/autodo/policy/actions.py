@@ -94,8 +94,8 @@ class Actions(Codec):
 
     def legal_rows(self, rows: Array) -> Array:
         """Actions that a rule gave, with quantities rounded and clipped like a policy's."""
-        self.refuse(rows, ~np.isfinite(rows), "it must be finite")
-        self.refuse(rows, self.unknown_categories(rows), "the options are {low:g} to {high:g}")
+        self.refuse(rows, ~np.isfinite(rows), "it must be finite", name_row=False)
+        self.refuse(rows, self.unknown_categories(rows), "the options are {low:g} to {high:g}", name_row=False)
         rows[:, self._quantity_columns] = self._legal(rows[:, self._quantity_columns])
         return rows
 
@@ -116,7 +116,8 @@ class Actions(Codec):
 
     def stuck(self, mask: Array) -> Array:
         """The rows in which some head has no option left."""
-        return ~np.logical_or.reduceat(mask, [part.start for part in self._slices], axis=1).all(axis=1)
+        stuck: Any = ~np.logical_or.reduceat(mask, [part.start for part in self._slices], axis=1).all(axis=1)
+        return stuck
 
     def _legal(self, amounts: Array) -> Array:
         if self._any_rounded:

@@ -31,6 +31,7 @@ def describe_space(space: Any, name: str) -> Description:
     shape, dtype = tuple(space.shape), np.dtype(space.dtype)
     if math.prod(shape) > MOST_NUMBERS:
         raise InputError(f"The {name} has {math.prod(shape):,} numbers; the limit is {MOST_NUMBERS:,}.")
+    high: Any
     if "MultiBinary" in kinds or dtype.kind == "b":
         kind, low, high = "flag", 0, 1
     elif "Box" in kinds:
@@ -142,11 +143,11 @@ class Codec:
         outside = (rows < self.low) | (rows > self.high) | (rows != np.rint(rows))
         return outside & (self.kinds == "category")
 
-    def refuse(self, rows: Array, bad: Array, reason: str) -> None:
+    def refuse(self, rows: Array, bad: Array, reason: str, name_row: bool = True) -> None:
         """Raise for the first entry of `rows` that `bad` marks, if there is one."""
         if bad.any():
             row, column = np.argwhere(bad)[0]
-            where = f" in row {row}" if len(rows) > 1 else ""
+            where = f" in row {row}" if name_row and len(rows) > 1 else ""
             reason = reason.format(low=self.low[column], high=self.high[column])
             raise InputError(f"{self.column_name(column)} is {rows[row, column]:g}{where}; {reason}.")
 

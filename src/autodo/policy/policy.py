@@ -4,12 +4,11 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from autodo.errors import InputError
+from autodo.errors import InputError, as_path
 from autodo.policy.actions import Actions
 from autodo.policy.codec import Codec
 from autodo.policy.inputs import Inputs, Scaling
@@ -74,7 +73,7 @@ class Policy:
         return actions.rows(actions.choose(outputs, mask))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        write_whole(Path(path), self.to_bytes())
+        write_whole(as_path("The policy file", path), self.to_bytes())
 
     def to_bytes(self) -> bytes:
         header = {
@@ -122,7 +121,8 @@ class Policy:
         )
         features = inputs.encode(np.zeros((1, inputs.numbers + 1)), policy.scaling)
         outputs = forward(policy.layers, policy.activation, features)
-        if policy.mode not in MODES or outputs.shape != (1, actions.outputs) or not np.isfinite(outputs).all():
+        fit = outputs.shape == (1, actions.outputs) and np.isfinite(outputs + policy.spread).all()
+        if policy.mode not in MODES or not fit:
             raise ValueError("its parts do not fit together")
         return policy
 
@@ -163,6 +163,8 @@ class Policy:
         if not actions.heads:
             raise InputError("A mask applies to discrete actions, and this policy has none.")
         allowed = actions.mask_rows(mask, count)
+        if count is not None and count > 1 and len(actions.heads) == 1 and len(mask) != count:
+            raise InputError(f"The action mask must be {actions.options} flags of 0 or 1 in each of {count} rows.")
         if (stuck := actions.stuck(allowed)).any():
             where = "" if count is None else f" in row {stuck.argmax()}"
             raise InputError(f"The action mask allows no action{where}; at least one must be allowed.")
@@ -207,7 +209,7 @@ class Episode:
 
 def load_policy(path: str | os.PathLike[str]) -> Policy:
     """Open a policy file. Nothing in the file is executed."""
-    file = Path(path)
+    file = as_path("The policy file", path)
     if file.is_dir():
         file /= "policy.autodo"
     try:
