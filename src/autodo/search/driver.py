@@ -33,6 +33,7 @@ class Driver:
         self._running: dict[int, _Running] = {}
         self._replies: dict[int, Any] = {}
         self.last_error: str | None = None
+        self.notes: list[str] = []
 
         known = {trial.id for trial in self._ledger.baselines}
         entrants = [("random", "random"), ("constant", "constant"), *((name, "rule") for name in rules)]
@@ -86,9 +87,12 @@ class Driver:
         if trial.id < 0:
             time_left = max(schedule.left, (schedule.end - now()) / 2)
             return ScoreBaseline(trial.origin, trial.agent, validation, time_left, schedule.patience), math.inf
-        seconds, steps = math.inf, math.inf
+        seconds, steps, pace = math.inf, math.inf, order.pace
+        checkpoint = self._ledger.journal.blob(trial.id, "checkpoint")
         if order.steps:
-            steps = max(1, order.steps - trial.steps)
+            # A trial that the time limit stopped goes on where it was, in its steps and its learning rate.
+            done = min(trial.steps, order.steps) if checkpoint else 0
+            steps, pace = max(1, order.steps - done), (pace[0] + (pace[1] - pace[0]) * done / order.steps, pace[1])
         elif schedule.timed:
             seconds = min(order.units * schedule.unit, max(schedule.left / 2, schedule.left - validation.seconds))
         else:
@@ -97,10 +101,10 @@ class Driver:
             trial.agent,
             trial.settings,
             (field.seed, trial.seed, trial.steps),
-            self._ledger.journal.blob(trial.id, "checkpoint"),
+            checkpoint,
             seconds,
             steps,
-            order.pace,
+            pace,
             keeps_checkpoint=trial.origin != "nested",
             validation=validation,
             time_left=schedule.left,
@@ -110,18 +114,19 @@ class Driver:
 
     def _record(self, entry: _Running, value: Any, strategy: Strategy) -> None:
         trial = entry.trial
+        if isinstance(value, Failure) and trial.id >= 0:
+            self.last_error = value.message
         if not isinstance(value, Failure):
             (self._ledger.record_baseline if trial.id < 0 else self._ledger.record)(trial, value)
         elif value.kind == "input":
             raise InputError(value.message)
         elif value.kind != "diverged" and not entry.retried:
-            self.last_error = value.message
             self._waiting.appendleft(_Running(trial, True))
             return
+        elif trial.id < 0:
+            self.notes.append(f"The baseline {trial.agent!r} failed and is left out of the comparison. {value.message}")
         else:
-            self.last_error = value.message
-            if trial.id >= 0:
-                self._ledger.fail(trial, value.message)
+            self._ledger.fail(trial, value.message)
             self._give_up_if_hopeless(value)
         strategy.tell(trial)
 
@@ -139,7 +144,8 @@ def every_trial_failed(message: str) -> InputError:
 def run_jobs(pool: Pool, jobs: list[Callable[[], Job]], until: float, tick: Callable[[], None]) -> list[Any]:
     """Each job's reply, after one retry if it fails; None for any not done in time. Jobs are made as they start."""
     replies: list[Any] = [None] * len(jobs)
-    waiting, running = deque((at, False) for at in range(len(jobs))), {}
+    waiting = deque((at, False) for at in range(len(jobs)))
+    running: dict[int, tuple[int, bool]] = {}
     while (waiting or running) and now() < until:
         while waiting and len(running) < pool.capacity:
             entry = waiting.popleft()

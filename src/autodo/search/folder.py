@@ -18,23 +18,30 @@ POLICY = "policy.autodo"
 LEADERBOARD = "leaderboard.csv"
 
 
+def has_journal(folder: Path) -> bool:
+    """SQLite would take an emptied file for a new database."""
+    return (folder / JOURNAL).is_file() and (folder / JOURNAL).stat().st_size > 0
+
+
 @contextmanager
 def open_journal(folder: Path | None, fingerprint: str, seed: int) -> Iterator[Journal]:
     """The folder's journal, held against other processes and checked to be this problem's."""
     with _held(folder), closing(Journal(folder and folder / JOURNAL)) as journal:
-        if journal.fact("fingerprint") != fingerprint:
-            trials = journal.trials()
-            if any(trial.id >= 0 and trial.score is not None for trial in trials):
+        changed, trials = journal.fact("fingerprint") != fingerprint, journal.trials()
+        if any(trial.id >= 0 and trial.score is not None for trial in trials):
+            if changed:
                 raise InputError(
                     f"{folder} holds a search of a different problem ({journal.fact('summary')['problem']}): the "
                     "simulator's source or arguments have changed. Choose another folder."
                 )
-            # No trial was scored, as when the simulator had a fault that has now been mended.
+        elif changed or any(trial.status == "failed" for trial in trials):
+            # No trial was scored, as when the simulator or its machine had a fault that has now been mended.
             with journal.transaction():
                 for trial in trials:
                     journal.erase(trial.id)
                 journal.note(fingerprint=fingerprint, seed=seed, reading=None, conclusion=None)
-        yield journal
+        with journal.writing_ahead():
+            yield journal
 
 
 @contextmanager
@@ -42,7 +49,7 @@ def _held(folder: Path | None) -> Iterator[None]:
     if folder is None:
         yield
         return
-    if not (folder / JOURNAL).exists() and any((folder / name).exists() for name in (POLICY, LEADERBOARD)):
+    if not has_journal(folder) and any((folder / name).exists() for name in (POLICY, LEADERBOARD)):
         raise InputError(f"{folder} has a policy or leaderboard but no journal to go on from. Choose another folder.")
     lock = filelock.FileLock(folder / ".lock", timeout=0)
     try:

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,21 @@ class Journal:
             with self.transaction():
                 for statement in (*_TABLES, f"PRAGMA user_version = {FORMAT_VERSION}"):
                     self._run(statement)
+        # A lost table is found now, before anything is written.
+        self._run("SELECT 1 FROM facts, trials, blobs LIMIT 0")
+
+    @contextmanager
+    def writing_ahead(self) -> Iterator[None]:
+        """Commits do not wait for the disk. A kill loses none; a power cut may lose the last few, but no more."""
+        self._run("PRAGMA journal_mode = WAL")
+        self._run("PRAGMA synchronous = NORMAL")
+        try:
+            yield
+        finally:
+            # Back to one file, which can be read from a read-only folder. A reader or a full disk may prevent that.
+            with suppress(InputError):
+                self._run("PRAGMA busy_timeout = 0")
+                self._run("PRAGMA journal_mode = DELETE")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -51,14 +66,17 @@ class Journal:
 
     def fact(self, name: str, default: Any = None) -> Any:
         rows = self._run("SELECT value FROM facts WHERE name = ?", name)
-        return json.loads(rows[0][0]) if rows else default
+        with self._legible():
+            return json.loads(rows[0][0]) if rows else default
 
     def note(self, **facts: Any) -> None:
         for name, value in facts.items():
             self._run("REPLACE INTO facts VALUES (?, ?)", name, json.dumps(value))
 
     def trials(self) -> list[Trial]:
-        return [Trial.from_json(json.loads(row[0])) for row in self._run("SELECT fields FROM trials ORDER BY id")]
+        rows = self._run("SELECT fields FROM trials ORDER BY id")
+        with self._legible():
+            return [Trial.from_json(json.loads(row[0])) for row in rows]
 
     def write(self, trial: Trial, **blobs: bytes | None) -> None:
         fields = json.dumps(vars(trial), default=lambda number: number.item())
@@ -90,6 +108,13 @@ class Journal:
     def _run(self, statement: str, *values: Any) -> list[Any]:
         with self._plain_errors():
             return self._db.execute(statement, values).fetchall()
+
+    @contextmanager
+    def _legible(self) -> Iterator[None]:
+        try:
+            yield
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{self._name} cannot be used as a run's journal: a record is damaged.") from error
 
     @contextmanager
     def _plain_errors(self) -> Iterator[None]:

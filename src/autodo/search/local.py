@@ -17,6 +17,8 @@ from autodo.search.trials import Failure
 
 _PR_SET_PDEATHSIG = 1
 _CLOSING_SECONDS = 0.5
+# The driver never writes to a guard's input, so it ends only when the driver does.
+_GUARD = "import os, sys; os.read(0, 1); os.killpg(int(sys.argv[1]), 9)"
 
 
 def usable_cores() -> int:
@@ -43,10 +45,18 @@ class _Process:
                 [sys.executable, "-c", start, *map(str, sys.path)],
                 env=os.environ | WORKER_ENVIRONMENT,
                 pass_fds=[theirs.fileno()],
-                stdin=subprocess.PIPE,
+                stdin=subprocess.DEVNULL,
                 stdout=2,
                 start_new_session=True,
             )
+        # A process apart can end a worker that is stuck in C code, and the programs that its simulator started.
+        self._guard = subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", _GUARD, str(self._process.pid)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
 
     def send(self, job: Job | None) -> None:
         # A worker that is starting, or is frozen, must not block the driver.
@@ -72,7 +82,9 @@ class _Process:
             self.connection.poll(_CLOSING_SECONDS)
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.communicate()
+        self._guard.kill()
+        self._guard.communicate()
+        self._process.wait()
         self.connection.close()
 
 
@@ -87,26 +99,17 @@ class LocalPool(Pool):
 
 def serve(descriptor: int) -> None:
     """A worker's whole life."""
-    _end_with_parent()
+    if sys.platform == "linux":
+        # A fork of the driver would hold the guard's input open.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     use_compilation_cache()
-    os.set_inheritable(descriptor, False)
     connection, host = Connection(descriptor), Host()
+    # The driver learns of our death when the connection closes, so no child of ours may hold it.
+    os.set_inheritable(descriptor, False)
+    os.register_at_fork(after_in_child=connection.close)
     with suppress(EOFError, OSError):
         while job := connection.recv():
             connection.send(host.run(job))
     host.close()
     sys.stdout.flush()
     os._exit(0)
-
-
-def _end_with_parent() -> None:
-    """The driver never writes to our input, so it ends only when the driver does."""
-
-    def watch() -> None:
-        os.read(0, 1)
-        os.killpg(0, signal.SIGKILL)
-
-    threading.Thread(target=watch, daemon=True).start()
-    if sys.platform == "linux":
-        # The kernel needs no thread of ours, which a simulator stuck in C code could starve.
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from autodo.agents.domains import Choice, Settings, Space
 from autodo.errors import InputError, whole_number
 from autodo.problems.randomness import Purpose, generator
@@ -15,6 +17,7 @@ from autodo.search.trials import Order, Trial
 _SEARCHERS = {"lds": LDS(), "tpe": TPE(), "bo": TPE(), "random": Random()}
 _ORIGIN = "nested"
 _UNITS_A_TRIAL = 2
+_MOST_REPEATS = 100
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,8 @@ class Nested:
         for name in ("iterations", "steps", "episodes"):
             if getattr(self, name) is not None:
                 whole_number(name, getattr(self, name))
+        if not isinstance(self.first, Mapping):
+            raise InputError(f"first must be a mapping such as {{'agent': 'ppo'}}, not {self.first!r}.")
         for level in (self.outer, self.inner):
             _searcher(level)
 
@@ -79,18 +84,17 @@ class NestedStrategy:
         rng = self._field.rng()
         while True:
             for (seed, agent), history in list(self._open.items()):
-                if len(history) < (self._plan.iterations or math.inf):
-                    point = self._inner.ask(history, rng)
-                    if point is not None and _checked(point, history.space, "A searcher's point") not in history:
-                        history.add(point)
-                        return self._trial(seed, agent, point)
+                has_room = len(history) < (self._plan.iterations or math.inf)
+                if has_room and (point := _new_point(self._inner, history, rng)) is not None:
+                    history.add(point)
+                    return self._trial(seed, agent, point)
                 if not history.pending:
                     score = max((score for _, score in history.scored), default=-math.inf)
                     self._pipelines.tell({"seed": seed, "agent": agent}, score)
                     del self._open[seed, agent]
-            named_first = self._plan.first and not len(self._pipelines)
-            pipeline = self._pipelines.start if named_first else self._outer.ask(self._pipelines, rng)
-            if pipeline is None or _checked(pipeline, self._pipelines.space, "A searcher's point") in self._pipelines:
+            named_first = self._plan.first and self._pipelines.start not in self._pipelines
+            pipeline = self._pipelines.start if named_first else _new_point(self._outer, self._pipelines, rng)
+            if pipeline is None:
                 return None
             self._history_of(pipeline["seed"], pipeline["agent"])
 
@@ -111,10 +115,25 @@ class NestedStrategy:
         return trial, Order(_UNITS_A_TRIAL, self._plan.steps, (1.0, 0.0), self._plan.episodes, last=True)
 
 
-def _checked(point: Settings, space: Space, what: str) -> Settings:
-    if set(point) != set(space):
+def _new_point(searcher: Searcher, history: History, rng: np.random.Generator) -> Settings | None:
+    """A searcher that repeats a point is asked again, since no point is trained twice."""
+    for _ in range(_MOST_REPEATS):
+        if (point := searcher.ask(history, rng)) is None:
+            break
+        if (point := _checked(point, history.space, "A searcher's point")) not in history:
+            return point
+    return None
+
+
+def _checked(point: Any, space: Space, what: str) -> Settings:
+    """The point in its domains' own types, which the journal gives back unchanged."""
+    if not isinstance(point, Mapping) or set(point) != set(space):
         raise InputError(f"{what} must set {', '.join(space)} and nothing else, not {point!r:.200}.")
     for name, domain in space.items():
-        if point[name] not in domain:
+        try:
+            inside = point[name] in domain
+        except (TypeError, ValueError):
+            inside = False
+        if not inside:
             raise InputError(f"{what} has {name}={point[name]!r}, which is outside {domain!r:.200}.")
-    return point
+    return {name: domain.nearest(point[name]) for name, domain in space.items()}

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from autodo.clock import now
 from autodo.errors import InputError
-from autodo.search.jobs import Job, SetUp
+from autodo.search.jobs import Host, Job, SetUp
 from autodo.search.trials import Failure
 
 # One thread a worker: the search is parallel across trials, and small networks gain nothing from more.
@@ -38,9 +38,14 @@ class Reply(NamedTuple):
     value: Any
 
 
+class _RollCall:
+    def run(self, host: Host) -> None:
+        pass
+
+
 @dataclass
 class _Seat:
-    """A worker with no ticket that is not `idle` is being set up."""
+    """A worker with no ticket that is not `idle` is being set up, or asked whether it is alive."""
 
     worker: Worker
     idle: bool = False
@@ -54,13 +59,14 @@ class Pool(ABC):
         self._seats: list[_Seat] = []
         self._queue: deque[tuple[int, Job, float]] = deque()
         self._tickets = self._failed_starts = 0
+        self.has_started = False
 
     @abstractmethod
     def _start_worker(self) -> Worker: ...
 
     @abstractmethod
     def _wait(self, workers: list[Any], seconds: float) -> list[Any]:
-        """Those that have a reply or have died."""
+        """Those that have a reply or have died, or at least the first of them."""
 
     @property
     def capacity(self) -> int:
@@ -87,7 +93,8 @@ class Pool(ABC):
     def collect(self, seconds: float) -> Reply | None:
         """The next reply; None after `seconds`, or sooner when a new worker has become free."""
         self.fill()
-        busy = [seat for seat in self._seats if not seat.idle]
+        # Longest at work first, so that none is passed over when replies come faster than they are taken.
+        busy = [seat for seat in reversed(self._seats) if not seat.idle]
         wait = min([seconds, *(seat.due - now() for seat in busy)])
         answered = self._wait([seat.worker for seat in busy], max(0, wait))
         for seat in busy:
@@ -102,16 +109,25 @@ class Pool(ABC):
         for seat in [seat for seat in self._seats if seat.ticket is not None]:
             self._remove(seat)
 
-    def close(self) -> None:
+    def stop_workers(self) -> None:
+        """New ones start when there is work again."""
         for seat in self._seats[:]:
             self._remove(seat)
+
+    def close(self) -> None:
+        self.stop_workers()
 
     def _take(self, seat: _Seat, value: Any) -> Reply | None:
         ticket, lost = seat.ticket, isinstance(value, Failure) and value.kind == "lost"
         if lost:
             self._remove(seat)
+            # Idle workers may have gone with it, and a job's one retry must not be spent on them.
+            for other in [other for other in self._seats if other.idle and ticket is not None]:
+                other.idle = False
+                other.worker.send(_RollCall())
         else:
             seat.idle, seat.ticket, seat.due = True, None, math.inf
+            self.has_started = True
         if ticket is None:
             self._failed_starts = self._failed_starts + 1 if lost else 0
             if isinstance(value, Failure) and (not lost or self._failed_starts >= _MOST_FAILED_STARTS * self.size):

@@ -14,7 +14,7 @@ from autodo.evaluation.estimates import UNKNOWN, Estimate, Verdict
 from autodo.lazy import polars
 from autodo.policy.policy import Policy
 from autodo.search.conclusion import entrants
-from autodo.search.folder import JOURNAL
+from autodo.search.folder import JOURNAL, has_journal
 from autodo.search.journal import Journal
 from autodo.search.ledger import Ledger
 from autodo.search.trials import Trial
@@ -68,8 +68,8 @@ def estimate_json(estimate: Estimate) -> dict[str, float | None]:
 def load_run(folder: str | os.PathLike[str]) -> Result:
     """Open a run folder, finished or not. A killed run has its best policy, but no test score yet."""
     path = Path(folder)
-    if not (path / JOURNAL).is_file():
-        raise InputError(f"{path} is not a run folder: it has no {JOURNAL}.")
+    if not has_journal(path):
+        raise InputError(f"{path} is not a run folder: it has no {JOURNAL}, or an empty one.")
     with closing(Journal(path / JOURNAL)) as journal, journal.transaction():
         return read_result(Ledger(journal), path)
 

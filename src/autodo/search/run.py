@@ -105,7 +105,7 @@ class _Call:
             # The journal is whole at any moment; what is in memory may not be.
             journal.abandon_transaction()
             self._ledger, end = Ledger(journal), min(end, now() + _TEST_SECONDS_AFTER_INTERRUPT)
-            pool.close()
+            pool.stop_workers()
             if not entrants(self._ledger):
                 raise
         else:
@@ -115,10 +115,10 @@ class _Call:
             end = min(end, now() + max(1.0, schedule.end - schedule.search_end)) if schedule.timed else end
         pool.cancel_all()
         self._ledger.pause_all()
-        self._test(Testing(role, test_reading, (request.seed, calls), end, schedule.patience))
+        self._test(Testing(role, test_reading, (request.seed, calls), end, schedule.patience), driver.notes)
         return self._ledger
 
-    def _test(self, testing: Testing) -> None:
+    def _test(self, testing: Testing, notes: list[str]) -> None:
         if not (field := entrants(self._ledger)):
             raise InputError(
                 f"Not one episode was scored within time_limit={self._request.time_limit}. Give at least "
@@ -126,7 +126,8 @@ class _Call:
             )
         self._stage = "testing"
         try:
-            self._journal.note(conclusion=conclude(self._ledger, field, self._pool, testing, self._tick))
+            conclusion = conclude(self._ledger, field, self._pool, testing, self._tick)
+            self._journal.note(conclusion=conclusion | {"reasons": [*conclusion["reasons"], *notes]})
         except KeyboardInterrupt:
             self._journal.note(conclusion=None)
 
@@ -147,6 +148,11 @@ class _Call:
     def _probe(self, role: str) -> Reading:
         limit, name = self._request.time_limit, self._request.brought.simulators[role].name
         (reply,) = run_jobs(self._pool, [lambda: Probe(role, limit)], self._end + _PROBE_OVERTIME, self._tick)
+        if reply is None and not self._pool.has_started:
+            raise InputError(
+                f"No worker was ready within time_limit={limit:g}. Give more time, or check whether the cores are "
+                "taken by other work."
+            )
         if reply is None:
             raise InputError(
                 f"{name} did not get through its first steps within time_limit={limit:g}, so one episode needs more "

@@ -8,7 +8,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from autodo.agents.domains import Choice, Domain, LogUniform, Settings, Space, Uniform
+from autodo.agents.domains import Domain, LogUniform, Settings, Space, Uniform
 from autodo.errors import whole_number
 from autodo.lazy import optuna
 
@@ -79,14 +79,21 @@ class LDS:
     def ask(self, history: History, rng: np.random.Generator) -> Settings | None:
         names = list(history.space)
         domains = [history.space[name].bins(self.bins) for name in names]
-        centre = history.best or {
-            name: Choice(*values).nearest(history.start[name]) for name, values in zip(names, domains)
-        }
+        centre = history.best or {name: self._binned(history.space[name], history.start[name]) for name in names}
+        for name, values in zip(names, domains):
+            # An earlier call, with other bins or another searcher, may have left the best point off the grid.
+            if centre[name] not in values:
+                values.append(centre[name])
         for allowed in range(min(self.discrepancies, len(names)) + 1):
             for values in _within(domains, history.key(centre), allowed):
                 if (point := dict(zip(names, values))) not in history:
                     return point
         return None
+
+    def _binned(self, domain: Domain, value: Any) -> Any:
+        if not isinstance(domain, Uniform):
+            return value
+        return domain.bins(self.bins)[sum(domain.at(edge / self.bins) <= value for edge in range(1, self.bins))]
 
 
 def _within(domains: list[list[Any]], centre: tuple[Any, ...], allowed: int) -> Iterator[tuple[Any, ...]]:
@@ -119,6 +126,9 @@ class TPE:
     """The tree-structured Parzen estimator (Bergstra et al., 2011), after the start and `warm_up` draws."""
 
     warm_up: int = 3
+
+    def __post_init__(self) -> None:
+        whole_number("warm_up", self.warm_up, least=0)
 
     def ask(self, history: History, rng: np.random.Generator) -> Settings | None:
         if history.start not in history:

@@ -41,7 +41,9 @@ class Trial:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Trial":
-        return cls(**fields | {"order": fields["order"] and Order(*fields["order"])})
+        trial = cls(**fields)
+        trial.order = trial.order and Order(*trial.order)
+        return trial
 
 
 class Outcome(NamedTuple):
