@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from importlib.metadata import PackageNotFoundError, version
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 import autodo
@@ -80,7 +80,7 @@ class ClusterPool(Pool):
             nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
             nodes = self._checked(nodes)
             # Sent to the cluster once; each actor is handed the value that the reference stands for.
-            self._set_up = ray.put(set_up)
+            self._set_up = cast(SetUp, ray.put(set_up))
         except BaseException as error:
             self.close()
             if isinstance(error, ConnectionError | RuntimeError | ValueError | ray.exceptions.RayError):

@@ -80,10 +80,10 @@ class LDS:
         names = list(history.space)
         domains = [history.space[name].bins(self.bins) for name in names]
         centre = history.best or {name: self._binned(history.space[name], history.start[name]) for name in names}
-        for name, values in zip(names, domains):
+        for name, options in zip(names, domains):
             # An earlier call, with other bins or another searcher, may have left the best point off the grid.
-            if centre[name] not in values:
-                values.append(centre[name])
+            if centre[name] not in options:
+                options.append(centre[name])
         for allowed in range(min(self.discrepancies, len(names)) + 1):
             for values in _within(domains, history.key(centre), allowed):
                 if (point := dict(zip(names, values))) not in history:
