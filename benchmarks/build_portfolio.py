@@ -46,8 +46,10 @@ DESIGNED = {
         ("ppo", _PPO | {"gamma": 0.995, "lanes": 32, "rollout": 1024, "hold": 16, "log_spread": 0.0}),
         ("a2c", {"learning_rate": 2e-3, "width": 32, "lanes": 32, "gamma": 0.95}),
         ("dqn", _REPLAY | {"replay_ratio": 0.06, "lanes": 32, "gamma": 0.98, "n_step": 1, "epsilon": 0.1}),
+        ("dqn", _REPLAY | {"replay_ratio": 0.125, "lanes": 32, "exploration": 5000.0, "gamma": 0.95, "width": 32}),
         ("dqn", _REPLAY | {"replay_ratio": 0.125, "gamma": 0.99, "hold": 16, "n_step": 5}),
         ("sac", _REPLAY | {"gamma": 0.98}),
+        ("td3", _REPLAY | {"gamma": 0.95, "lanes": 32, "width": 32}),
         ("sac", _REPLAY | {"gamma": 0.995, "hold": 48, "replay_ratio": 0.06, "entropy": 0.0, "n_step": 5}),
         ("td3", _REPLAY | {"gamma": 0.995, "hold": 48, "replay_ratio": 0.125, "noise": 0.7, "n_step": 5}),
         ("cmaes", {"sigma": 1.5, "episodes": 1, "members": 32}),
@@ -71,7 +73,7 @@ class CpuSlice(Slice):
     """Counted in CPU time, so that other work on the machine does not favour some candidates."""
 
     def __init__(self):
-        super().__init__(pace=(1.0, 0.2))
+        super().__init__(pace=(1.0, 0.2), deadline=Deadline(3 * CPU_SECONDS))
         self.cpu_started = time.process_time()
 
     @property
@@ -92,8 +94,11 @@ def merit(regime, task_name, name, settings):
     try:
         if regime == "fast":
             # Gets the import and the compilation out of the way.
-            learner.train(Slice(steps=600))
+            learner.train(Slice(steps=600, deadline=Deadline(1.5)))
         learner.train(CpuSlice() if regime == "fast" else Slice(steps=SLOW_STEPS, pace=(1.0, 0.2)))
+        if regime == "slow" and learner.steps > 1.5 * SLOW_STEPS:
+            # A whole generation took far more steps than the others were given.
+            return np.nan
         player, steps = PolicyPlayer(next(learner.policies())), 200_000 if task.reading.vector else 12_000
         played = play_waves(
             task, player, np.random.default_rng(1), 4096, Deadline(), enough=lambda so_far: so_far.steps > steps

@@ -89,6 +89,25 @@ class Swing(gymnasium.Env):
         return np.array([self.place, self.speed]), 10.0 * rang - 0.01 * push**2, rang, False, {}
 
 
+class Warehouse(gymnasium.Env):
+    """Walk to the loading bay of a 12 x 12 floor whose cells have tolls, knowing only the cell's number."""
+
+    observation_space = spaces.Discrete(144)
+    action_space = spaces.Discrete(4)
+    tolls = np.random.default_rng(0).choice([1.0, 1.0, 4.0], 144)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cell = int(self.np_random.integers(144))
+        return self.cell, {}
+
+    def step(self, action):
+        aisle, bay = divmod(self.cell, 12)
+        aisle, bay = aisle + (action == 0) - (action == 1), bay + (action == 2) - (action == 3)
+        self.cell = 12 * min(max(aisle, 0), 11) + min(max(bay, 0), 11)
+        return self.cell, -self.tolls[self.cell], self.cell == 40, False, {}
+
+
 class SlowPendulum(PendulumEnv):
     def step(self, action):
         until = time.process_time() + 0.005
@@ -106,6 +125,7 @@ def training_tasks():
         "small knapsack": Simulator("autodo/OnlineKnapsack-v0", catalogue_seed=5, capacity=120, offers=25),
         "frozen lake": Simulator("FrozenLake-v1"),
         "maintenance": Simulator(Maintenance, max_episode_steps=100),
+        "warehouse": Simulator(Warehouse, max_episode_steps=100),
         "pricing": Simulator(Pricing),
         "reach": Simulator(Reach, max_episode_steps=60),
         "swing": Simulator(Swing, max_episode_steps=400),

@@ -125,7 +125,7 @@ class ReplayAgent(GradientAgent):
     activation: str = tuned("relu", Choice("relu", "tanh"), static=True)
     depth: int = tuned(2, Choice(2, 3), static=True, most=8)
     gamma: float = tuned(0.98, Choice(0.9, 0.95, 0.98, 0.99, 0.995), most=1)
-    lanes: int = tuned(8, least=1, most=2048)
+    lanes: int = tuned(8, Choice(4, 8, 32), least=1, most=2048)
     batch: int = tuned(128, Choice(64, 128, 256), static=True, least=1, most=2**14)
     replay_ratio: float = tuned(0.25, LogUniform(0.03, 2.0), least=1e-4)
     n_step: int = tuned(3, Choice(1, 3, 5), least=1, most=100)

@@ -43,6 +43,8 @@ class Inputs:
         self._first = low[self._categories]
         self._sizes = (high[self._categories] - self._first + 1).astype(int)
         self._offsets = self.numbers + np.cumsum(self._sizes) - self._sizes
+        # One of many categories must stand out beside the standardised numbers.
+        self._heights = np.clip(np.sqrt(self._sizes) / 2, 1, 3)
         self._clock_start = self.numbers + int(self._sizes.sum())
         self._stages = min(horizon - 1, CLOCK_STAGES) if horizon else 0
         self.features = self._clock_start + (self._stages + 1 if self.needs_step else 0)
@@ -83,7 +85,7 @@ class Inputs:
         if len(self._categories):
             index = (situations[:, self._categories] - self._first).astype(int)
             known = (index >= 0) & (index < self._sizes)
-            features[np.arange(len(situations))[:, None], self._offsets + index * known] = known
+            features[np.arange(len(situations))[:, None], self._offsets + index * known] = known * self._heights
         if self.horizon and self.needs_step:
             # Beside the fraction elapsed, ramps that switch on in turn make "stop from step 10" a linear rule.
             elapsed = np.minimum(situations[:, -1:] / (self.horizon - 1), 1).astype(np.float32)

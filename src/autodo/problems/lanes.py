@@ -136,7 +136,7 @@ class Copies(Lanes):
         def start(lane: int) -> None:
             self.deadline.check()
             envs[lane].reset(int(seeds[lane]))
-            self._read(envs[lane], lane, *seen)
+            self._read(envs[lane], lane, *seen, starting=True)
 
         self._each(start, range(len(envs)))
         return seen
@@ -174,13 +174,16 @@ class Copies(Lanes):
         mask = np.ones((count, self.inputs.actions.options), bool) if self.masked else None
         return Seen(np.zeros((count, self.inputs.observations.size)), mask)
 
-    def _read(self, env: Adapted, lane: int, observations: Array, mask: Array | None) -> None:
-        """Copied at once: a simulator may go on updating the same array."""
+    def _read(self, env: Adapted, lane: int, observations: Array, mask: Array | None, starting: bool = False) -> None:
+        """Copied at once, as a simulator may go on updating the same array. A mask is checked in full at the start."""
         observation = env.observation
-        ready = self._is_flat and getattr(observation, "shape", None) == self._shape
+        shape = () if type(observation) is int else getattr(observation, "shape", None)
+        ready = self._is_flat and shape == self._shape
         observations[lane] = observation if ready else self.inputs.observations.flatten(observation)
         if mask is not None:
-            mask[lane] = self._mask_rows(env.mask(), None)
+            given = env.mask()
+            ready = not starting and getattr(given, "shape", None) == mask.shape[1:]
+            mask[lane] = given if ready else self._mask_rows(given, None)
 
 
 def _single_numbers(outcome: Sequence[Any]) -> list[float]:

@@ -92,6 +92,10 @@ def _read(
     reading = replace(reading, single=single, most_lanes=1 if single else MOST_LANES)
     if time_limit:
         reading = _with_costs(reading, walks, build_seconds, time_limit)
+        if walks.step_seconds < 5e-4 and reading.most_lanes >= 8:
+            # Most of such a step was autodo's own work, which lanes share.
+            batched = _batched_step_seconds(Task(simulator, reading, envs), 8)
+            reading = replace(reading, batched_step_seconds=min(batched, walks.step_seconds))
     if simulator.has_vector and not single:
         reading = _with_vector(simulator, reading, timed=time_limit is not None)
     return reading
@@ -237,15 +241,19 @@ def _with_costs(reading: Reading, walks: _Walks, build_seconds: float, seconds: 
 
 def _with_vector(simulator: Simulator, reading: Reading, timed: bool) -> Reading:
     """The reading with the simulator's own vector form in use, if that works as the plain one does."""
-    trial, rng, lanes, steps = Task(simulator, replace(reading, vector=True)), generator(Purpose.PROBE), 32, 4
+    trial = Task(simulator, replace(reading, vector=True))
     try:
-        stream = Stream(trial, lanes, rng, Deadline())
-        started = now()
-        for _ in range(steps):
-            stream.step(trial.actions.choose_uniformly(rng, lanes, stream.mask))
-        seconds = (now() - started) / (lanes * steps)
+        seconds = _batched_step_seconds(trial, 32)
     except Exception:
         return reading
     finally:
         trial.close()
     return replace(trial.reading, batched_step_seconds=seconds if timed else 0.0)
+
+
+def _batched_step_seconds(task: Task, lanes: int, steps: int = 6) -> float:
+    rng = generator(Purpose.PROBE)
+    stream, started = Stream(task, lanes, rng, Deadline()), now()
+    for _ in range(steps):
+        stream.step(task.actions.choose_uniformly(rng, lanes, stream.mask))
+    return (now() - started) / (lanes * steps)

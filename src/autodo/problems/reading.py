@@ -8,7 +8,7 @@ from autodo.policy.codec import Description
 DEFAULT_CAP = 1000
 MOST_LANES = 256
 # Above this many seconds a step, learning much from few steps beats taking many.
-SLOW_STEP = 4e-4
+SLOW_STEP = 5e-4
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,13 @@
 import importlib
 import importlib.util
 import io
+import marshal
 import pickle
 import sys
 import sysconfig
 from functools import reduce
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -73,7 +74,7 @@ def pickled(value: Any, with_packages: bool = False) -> bytes:
     try:
         for module in modules:
             cloudpickle.register_pickle_by_value(module)
-        return bytes(cloudpickle.dumps(value))
+        return _dumps(value)
     except Exception:
         # A module that holds a lock or a connection cannot travel, but a worker can import it.
         pass
@@ -81,9 +82,24 @@ def pickled(value: Any, with_packages: bool = False) -> bytes:
         for module in modules:
             cloudpickle.unregister_pickle_by_value(module)
     try:
-        return bytes(cloudpickle.dumps(value))
+        return _dumps(value)
     except Exception as error:
         raise _cannot_copy(error) from error
+
+
+class _TracingPickler(cloudpickle.Pickler):
+    """cloudpickle blanks file names, which an error from the user's own code should show."""
+
+    def reducer_override(self, value: Any) -> Any:
+        return (
+            (marshal.loads, (marshal.dumps(value),)) if isinstance(value, CodeType) else super().reducer_override(value)
+        )
+
+
+def _dumps(value: Any) -> bytes:
+    buffer = io.BytesIO()
+    _TracingPickler(buffer).dump(value)
+    return buffer.getvalue()
 
 
 class Copier:

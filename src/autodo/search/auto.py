@@ -151,5 +151,6 @@ class AutoStrategy:
                 scoring = schedule.validation_seconds(whole) / schedule.unit
                 units = min(units * slices, max(whole / 2, whole - scoring))
             self._finalists[at] = rest = left - slices
-            return trial, Order(units, pace=(left / FINAL_SLICES, rest / FINAL_SLICES), last=not rest)
+            pace, recheck = (left / FINAL_SLICES, rest / FINAL_SLICES), trial is self._ledger.leader
+            return trial, Order(units, pace=pace, last=not rest, recheck=recheck and left == FINAL_SLICES)
         return None

@@ -109,6 +109,7 @@ class Driver:
             validation=validation,
             time_left=schedule.left,
             patience=schedule.patience,
+            leading=self._ledger.journal.blob(trial.id, "policy") if order.recheck else None,
         )
         return job, 3 * (seconds + 2 * validation.seconds) + 2 * schedule.patience
 

@@ -20,6 +20,7 @@ from autodo.problems.reading import Reading
 from autodo.problems.simulator import Simulator
 from autodo.problems.task import Task
 from autodo.problems.user_code import import_file_again
+from autodo.search.schedule import PATIENCE_WITHOUT_CLOCK
 from autodo.search.trials import Failure, Outcome
 from autodo.storage import Array
 from autodo.training import learner_for
@@ -102,6 +103,8 @@ class Probe:
     time_limit: float | None
 
     def run(self, host: Host) -> Reading:
+        if self.time_limit is None:
+            watchdog.start(PATIENCE_WITHOUT_CLOCK)
         host.close()
         task = probe(host.brought.simulators[self.role], self.time_limit)
         host.hold(self.role, task)
@@ -110,7 +113,7 @@ class Probe:
 
 @dataclass(frozen=True)
 class Validation:
-    """Exactly `episodes`, or else waves until `steps` are spent or the policy is clearly behind `rival`."""
+    """Exactly `episodes`, or else waves until `steps` or `seconds` are spent or the policy is clearly behind `rival`."""
 
     reading: Reading
     seed: int
@@ -120,12 +123,14 @@ class Validation:
     episodes: int | None = None
 
     def play(self, host: Host, player: Player, deadline: Deadline, rival: Array | None = None) -> Played:
-        rival = self.rival if rival is None else rival
+        rival, started = self.rival if rival is None else rival, now()
 
         def enough(played: Played) -> bool:
             gains = differences(played.merits, played.merits if rival is None else rival)
             behind = len(gains) >= 4 and gains.mean() + 2 * standard_error(gains) < 0
-            return not self.episodes and (played.steps >= self.steps or behind)
+            # The next wave would take about as long as all before it.
+            spent = played.steps >= self.steps or now() - started > self.seconds / 2
+            return not self.episodes and (spent or behind)
 
         task, rng = host.task("train", self.reading), generator(Purpose.VALIDATION, self.seed)
         episodes = self.episodes or MOST_VALIDATION_EPISODES
@@ -143,7 +148,10 @@ def _outcome(played: Played, policy: Policy | None, started: float, **more: Any)
 
 @dataclass(frozen=True)
 class Train:
-    """`time_left` bounds the whole job; `seconds` or `steps` is the length of its training."""
+    """`time_left` bounds the whole job; `seconds` or `steps` is the length of its training.
+
+    `leading` is the leader's policy, to be scored again first: a few episodes can hide a rare failure.
+    """
 
     agent: str
     settings: Settings
@@ -156,12 +164,18 @@ class Train:
     validation: Validation
     time_left: float
     patience: float
+    leading: bytes | None = None
 
     def run(self, host: Host) -> Outcome:
         deadline, agent = Deadline(self.time_left), host.brought.agents[self.agent].configured(self.settings)
         import_module("optax" if isinstance(agent, GradientAgent) else "cmaes")
         watchdog.start(self.patience)
         started, task = now(), host.task("train", self.validation.reading)
+        validation, rechecked = self.validation, None
+        if self.leading:
+            leader = PolicyPlayer(Policy.from_bytes(self.leading))
+            rechecked = replace(validation, rival=None).play(host, leader, Deadline(deadline.left / 4))
+            validation = replace(validation, rival=rechecked.merits) if len(rechecked.merits) else validation
         learner = learner_for(agent, task, generator(Purpose.TRAINING, *self.seeds))
         if self.checkpoint:
             learner.restore(self.checkpoint)
@@ -171,16 +185,17 @@ class Train:
         learner.train(piece)
 
         policy, *others = learner.policies()
-        played = self.validation.play(host, PolicyPlayer(policy), deadline)
+        played = validation.play(host, PolicyPlayer(policy), deadline)
         for other in others:
             if len(played.returns) and (task.discount < 1 or learner.exploring_return > played.returns.mean()):
-                theirs = self.validation.play(host, PolicyPlayer(other), deadline, rival=played.merits)
+                theirs = validation.play(host, PolicyPlayer(other), deadline, rival=played.merits)
                 gains = differences(theirs.merits, played.merits)
                 if len(gains) and gains.mean() > 2 * standard_error(gains):
                     policy, played = other, theirs
         finished = self.steps == math.inf or piece.taken >= self.steps
-        checkpoint = learner.checkpoint() if self.keeps_checkpoint or not finished else None
-        return _outcome(played, policy, started, checkpoint=checkpoint, steps=piece.taken, finished=finished)
+        checkpoint = learner.checkpoint() if self.keeps_checkpoint or not finished or not len(played.merits) else None
+        outcome = _outcome(played, policy, started, checkpoint=checkpoint, steps=piece.taken, finished=finished)
+        return outcome._replace(rechecked=rechecked and _outcome(rechecked, None, started))
 
 
 @dataclass(frozen=True)
@@ -199,7 +214,9 @@ class ScoreBaseline:
         task, policy, piece = host.task("train", validation.reading), None, Slice()
         if self.kind == "constant":
             piece = Slice(
-                steps=3 * validation.steps, deadline=Deadline(min(10 * validation.seconds, deadline.left / 4))
+                3 * validation.seconds,
+                3 * validation.steps,
+                deadline=Deadline(min(10 * validation.seconds, deadline.left / 4)),
             )
             policy = best_constant(task, piece, generator(Purpose.TRAINING, validation.seed))
         elif self.kind == "random":

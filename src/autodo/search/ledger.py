@@ -67,6 +67,10 @@ class Ledger:
         trial.status = "done" if order.last and complete else "paused"
         trial.order = None if complete else order
         with self.journal.transaction():
+            if outcome.rechecked and len(outcome.rechecked.merits) > len(self.merits[trial.id]):
+                self.merits[trial.id], trial.to_cut = outcome.rechecked.merits, outcome.rechecked.to_cut
+                self.journal.write(trial, **_kept_parts(outcome.rechecked))
+                self._rescore()
             improved = len(outcome.merits) > 0 and self._enter(trial, outcome)
             if complete:
                 trial.curve.append(adjusted_mean(outcome.merits, self.yardstick))

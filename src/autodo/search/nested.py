@@ -57,7 +57,7 @@ def _searcher(level: Any) -> Searcher:
 
 
 PRESETS = {
-    "lds": Nested(),
+    "lds": Nested(iterations=None),
     "lds-bo": Nested(inner="tpe"),
     "random": Nested("random", "random", seeds=10_000, iterations=1),
 }

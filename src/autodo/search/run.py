@@ -94,7 +94,7 @@ class _Call:
         journal.note(calls=calls, top_k=request.top_k)
         self._ledger.forget_rules()
 
-        schedule = Schedule(request.time_limit, request.started, reading, pool.size)
+        schedule = Schedule(request.time_limit, request.started, reading, pool.size, test_reading)
         field = Field(self._ledger, agents, reading, schedule, pool.size, request.max_trials, request.seed)
         driver, end = Driver(field, pool, list(request.brought.rules), self._tick), self._end
         strategy = NestedStrategy(request.nested, field) if request.nested else AutoStrategy(field)
@@ -172,10 +172,8 @@ class _Call:
 
     def _tick(self) -> None:
         if report := self._request.progress:
-            left, leader = (
-                max(0.0, self._end - now()) if self._request.time_limit else None,
-                self._ledger.leader,
-            )
+            left = max(0.0, self._end - now()) if self._request.time_limit else None
+            leader = self._ledger.leader
             best = (leader.score, leader.agent) if leader else (None, None)
             report(Progress(self._stage, left, len(self._ledger.trials), *best))
 

@@ -7,23 +7,25 @@ from autodo.problems.reading import Reading
 
 _SLICES_A_WORKER = 40
 _VALIDATION_SHARE = 0.2
-_PATIENCE_WITHOUT_CLOCK = 60.0
+PATIENCE_WITHOUT_CLOCK = 60.0
 TEST_EPISODES = 1024
 
 
 class Schedule:
-    def __init__(self, time_limit: float | None, started: float, reading: Reading, workers: int) -> None:
+    def __init__(
+        self, time_limit: float | None, started: float, reading: Reading, workers: int, test: Reading | None = None
+    ) -> None:
         self.timed, self._reading = time_limit is not None, reading
         self.started = now()
         self.unit = self.end = self.search_end = math.inf
-        self.patience = _PATIENCE_WITHOUT_CLOCK
+        self.patience = PATIENCE_WITHOUT_CLOCK
         if time_limit is not None:
-            # A lone episode does not enjoy the saving of running beside others.
             episode = reading.episode_seconds
             self.unit = max(min(max(time_limit / _SLICES_A_WORKER, 0.4), 30), min(2 * episode, time_limit / 6))
             tests = 1 if workers > 1 else 2
-            ample = min(tests * TEST_EPISODES * episode, 0.06 * time_limit)
-            fewest = min(tests * 20 * episode, 0.25 * time_limit)
+            test_episode = tests * (test or reading).episode_seconds
+            ample = min(TEST_EPISODES * test_episode, 0.06 * time_limit)
+            fewest = min(20 * test_episode, 0.25 * time_limit)
             self.end = started + time_limit
             self.search_end = self.end - max(ample, fewest) - 0.4
             slowest_call = 20 * reading.step_seconds + 5 * reading.start_seconds
@@ -39,13 +41,8 @@ class Schedule:
         return (now() - self.started) / max(self.search_end - self.started, 1e-9) if self.timed else 0.0
 
     def validation_steps(self, units: float) -> float:
-        """Validation goes on in waves until it has taken this many steps."""
-        units = min(max(units, 1), 4)
-        if not self.timed:
-            return units * (100_000 if self._reading.vector else 4_000)
-        # Wide waves cost far less a step than the probe's few lanes did.
-        saving = 1 if self._reading.slow else 2
-        return saving * self.validation_seconds(units) / 2 / self._reading.batched_step_seconds
+        """What bounds validation in a run without a clock."""
+        return math.inf if self.timed else min(max(units, 1), 4) * (100_000 if self._reading.vector else 4_000)
 
     def validation_seconds(self, units: float) -> float:
         return max(_VALIDATION_SHARE * min(max(units, 1), 4) * self.unit, 1.5 * self._reading.episode_seconds)

@@ -12,6 +12,7 @@ class Order(NamedTuple):
 
     Its length is `units` of the run's time, or exactly `steps`. `pace` is the share of the learning rate at
     its start and end. `episodes` fixes the number of scoring episodes; `last` finishes the trial.
+    `recheck` asks for the trial's best policy so far to be scored again, on more episodes.
     """
 
     units: float = 1.0
@@ -19,6 +20,7 @@ class Order(NamedTuple):
     pace: tuple[float, float] = (1.0, 1.0)
     episodes: int | None = None
     last: bool = False
+    recheck: bool = False
 
 
 @dataclass
@@ -56,6 +58,7 @@ class Outcome(NamedTuple):
     steps: int = 0
     seconds: float = 0.0
     finished: bool = True
+    rechecked: "Outcome | None" = None
 
 
 class Failure(NamedTuple):
