@@ -42,9 +42,10 @@ class Rollouts(NamedTuple):
     features: Any
     mask: Any
     choices: Any
-    log_probabilities: Any
     advantages: Any
     returns: Any
+    # None where the policy has not changed since it acted.
+    log_probabilities: Any = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +90,8 @@ class OnPolicyAgent(GradientAgent):
             of_actor, of_critic, log_spread = self.parts(sizes, parameters, jnp)
             outputs = actor(of_actor, batch.features, jnp)
             log_p, entropy = log_probability(sizes, outputs, log_spread, batch.choices, batch.mask, jnp)
-            gain = self.objective(log_p - batch.log_probabilities, batch.advantages) + self.entropy * entropy
+            old_log_p = jax.lax.stop_gradient(log_p) if batch.log_probabilities is None else batch.log_probabilities
+            gain = self.objective(log_p - old_log_p, batch.advantages) + self.entropy * entropy
             errors = critic(of_critic, batch.features, jnp)[:, 0] - batch.returns
             return (0.5 * errors**2 - gain).mean()
 
@@ -142,7 +144,7 @@ class ReplayAgent(GradientAgent):
     def shipped(self, sizes: Sizes, layers: Layers) -> Layers:
         """The actor without any outputs that only training needs."""
         weights, bias = layers[-1]
-        return [*layers[:-1], (weights[:, : sizes.outputs], bias[: sizes.outputs])]
+        return [*layers[:-1], (weights[:, : sizes.outputs], bias[:, : sizes.outputs])]
 
 
 class Population(Protocol):

@@ -16,8 +16,8 @@ class Moments(NamedTuple):
     def including(self, rows: Array, memory: float = np.inf) -> "Moments":
         """The past counts as at most `memory` rows."""
         weight = min(float(self.weight), memory) + len(rows)
-        share, mean = len(rows) / weight, rows.sum(axis=0) / len(rows)
-        variance, shift = np.square(rows - mean).sum(axis=0) / len(rows), mean - self.mean
+        share, mean = len(rows) / weight, np.add.reduce(rows) / len(rows)
+        variance, shift = np.add.reduce(np.square(rows - mean)) / len(rows), mean - self.mean
         blended = (1 - share) * (self.variance + share * shift**2) + share * variance
         return Moments(weight, self.mean + share * shift, blended)
 
@@ -28,4 +28,5 @@ class Moments(NamedTuple):
         return np.where(deviation > 1e-9 * size, deviation, np.where(size > 0, size, 1.0))
 
     def scaling(self) -> Scaling:
-        return Scaling(self.mean, 1 / self.spread)
+        """As rows, which NumPy applies to a single observation without broadcasting."""
+        return Scaling(self.mean[None], 1 / self.spread[None])

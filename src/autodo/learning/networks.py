@@ -51,16 +51,16 @@ class Network(NamedTuple):
         shapes, lead = list(pairwise(self.widths)), flat.shape[:-1]
         parts = split(flat, [n for fan_in, fan_out in shapes for n in (fan_in * fan_out, fan_out)], xp)
         return [
-            (weights.reshape(*lead, *shape), bias[:, None] if lead else bias)
+            (weights.reshape(*lead, *shape), bias[..., None, :])
             for shape, weights, bias in zip(shapes, parts[::2], parts[1::2])
         ]
 
     def rescale(self, flat: Array, old: Scaling, new: Scaling) -> None:
         """Change the first layer in place, so that inputs scaled the `new` way give the same outputs as before."""
         weights, bias = self.layers(flat)[0]
-        of_numbers = weights[: len(old.shift)]
+        of_numbers = weights[: old.shift.size]
         bias += ((new.shift - old.shift) * old.factor) @ of_numbers
-        of_numbers *= (old.factor / new.factor)[:, None]
+        of_numbers *= (old.factor / new.factor).reshape(-1, 1)
 
     def __call__(self, flat: Any, features: Any, xp: Any = np) -> Any:
         return forward(self.layers(flat, xp), self.activation, features, xp)

@@ -64,9 +64,11 @@ class Actions(Codec):
     def choose(self, outputs: Array, mask: Array | None) -> Array:
         if not self.heads:
             return outputs
-        preferences = outputs[:, self.quantities :]
+        preferences = outputs[:, self.quantities :] if self.quantities else outputs
         if mask is not None:
             preferences = np.where(mask, preferences, -np.inf)
+        if self.size == 1:
+            return preferences.argmax(1, keepdims=True).astype(float)
         choices = np.empty((len(outputs), self.size))
         if self.quantities:
             choices[:, : self.quantities] = outputs[:, : self.quantities]

@@ -129,9 +129,9 @@ class Codec:
 
     def values(self, rows: Array) -> Sequence[Any]:
         """Rows as separate values. A `Discrete` part becomes a Python int."""
-        parts = [_separate(field, array) for field, array in zip(self.fields, self._arrays(rows))]
         if self.is_one_array:
-            return parts[0]
+            return _separate(self.fields[0], rows.astype(self.fields[0].dtype).reshape(-1, *self.fields[0].shape))
+        parts = [_separate(field, array) for field, array in zip(self.fields, self._arrays(rows))]
         return [_assemble(self.description, iter(leaves)) for leaves in zip(*parts)]
 
     def column_name(self, column: int) -> str:

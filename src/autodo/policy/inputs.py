@@ -17,7 +17,9 @@ from autodo.storage import Array
 # A category with more values than this is seen as a number only.
 MOST_ONE_HOT = 4096
 CLOCK_STAGES = 32
-FEATURE_LIMIT = 10.0
+# Arrays, because NumPy converts a Python number afresh at every call.
+_ONE = np.ones(())
+_LEAST_FEATURE, _MOST_FEATURE = np.array(-10, np.float32), np.array(10, np.float32)
 
 
 class Scaling(NamedTuple):
@@ -60,11 +62,12 @@ class Inputs:
         return situations
 
     def advance(self, situations: Array, actions: Array, observations: Array) -> Array:
-        parts = [observations]
+        advanced, size = situations + _ONE, self.observations.size
+        advanced[:, :size] = observations
         if self.history > 1:
             older_actions = situations[:, self._seen : self.numbers - self.actions.size]
-            parts += [situations[:, : self._seen - self.observations.size], actions, older_actions]
-        return np.concatenate([*parts, situations[:, -1:] + 1], axis=1)
+            advanced[:, size:-1] = np.hstack([situations[:, : self._seen - size], actions, older_actions])
+        return advanced
 
     def raw_numbers(self, situations: Array) -> Array:
         """Earlier observations count as changes, which scaling then magnifies into usable velocities."""
@@ -76,8 +79,9 @@ class Inputs:
         return numbers
 
     def encode(self, situations: Array, scaling: Scaling) -> Array:
-        numbers = ((self.raw_numbers(situations) - scaling.shift) * scaling.factor).astype(np.float32)
-        np.minimum(np.maximum(numbers, -FEATURE_LIMIT, out=numbers), FEATURE_LIMIT, out=numbers)
+        shift, factor = scaling
+        numbers = ((self.raw_numbers(situations) - shift) * factor).astype(np.float32)
+        numbers = np.minimum(np.maximum(numbers, _LEAST_FEATURE), _MOST_FEATURE)
         if self.features == self.numbers:
             return numbers
         features = np.zeros((len(situations), self.features), np.float32)

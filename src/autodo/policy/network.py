@@ -8,15 +8,17 @@ import numpy as np
 # (weights, bias) for each layer, in NumPy or JAX.
 Layers = Sequence[tuple[Any, Any]]
 
+# NumPy takes longer to convert a Python 0 than to compute a small layer.
+_ZERO = np.zeros((), np.float32)
+
 ACTIVATIONS: dict[str, Callable[[Any, Any], Any]] = {
     "tanh": lambda xp, x: xp.tanh(x),
-    "relu": lambda xp, x: xp.maximum(x, 0),
+    "relu": lambda xp, x: xp.maximum(x, _ZERO),
 }
 
 
 def forward(layers: Layers, activation: str, features: Any, xp: Any = np) -> Any:
-    activate = ACTIVATIONS[activation]
-    for weights, bias in layers[:-1]:
-        features = activate(xp, features @ weights + bias)
-    weights, bias = layers[-1]
-    return features @ weights + bias
+    activate, multiply = ACTIVATIONS[activation], xp.dot if features.ndim == 2 else xp.matmul
+    for at, (weights, bias) in enumerate(layers):
+        features = multiply(activate(xp, features) if at else features, weights) + bias
+    return features

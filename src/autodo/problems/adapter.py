@@ -57,7 +57,7 @@ class Adapted:
 
     def step(self, action: Any) -> tuple[Any, Any, Any]:
         outcome = self.env.step(action)
-        size = len(outcome) if isinstance(outcome, tuple | list) else 0
+        size = len(outcome) if isinstance(outcome, (tuple, list)) else 0
         if size == 5:
             self.observation, reward, terminated, truncated, self.info = outcome
             return reward, terminated, truncated

@@ -52,10 +52,12 @@ class Lanes(ABC):
 
     def step(self, actions: Array, steps: Array, live: Array | None = None) -> Stepped:
         """Advance the `live` lanes; what comes back for others means nothing. `steps` is for messages."""
-        if not math.isfinite(actions.sum()):
-            raise Diverged("the policy's actions are no longer finite")
+        self._refuse_diverged(actions)
         stepped = self._step(actions, live)
-        if not math.isfinite(stepped.observations.sum() + stepped.rewards.sum()):
+        # The quickest of NumPy's reductions, and not finite if any number is not.
+        if not math.isfinite(
+            np.vdot(stepped.observations, stepped.observations) + stepped.rewards.dot(stepped.rewards)
+        ):
             if live is not None:
                 stepped.observations[~live] = stepped.rewards[~live] = 0
             self._refuse_non_finite(stepped.observations, stepped.rewards, steps + 1)
@@ -78,6 +80,10 @@ class Lanes(ABC):
 
     @abstractmethod
     def _step(self, actions: Array, live: Array | None) -> Stepped: ...
+
+    def _refuse_diverged(self, actions: Array) -> None:
+        if self.inputs.actions.quantities and not math.isfinite(np.vdot(actions, actions)):
+            raise Diverged("the policy's actions are no longer finite")
 
     def _checked_start(self, seen: Seen) -> Seen:
         if not math.isfinite(seen.observations.sum()):
@@ -184,6 +190,25 @@ class Copies(Lanes):
             given = env.mask()
             ready = not starting and getattr(given, "shape", None) == mask.shape[1:]
             mask[lane] = given if ready else self._mask_rows(given, None)
+
+
+class Solo(Copies):
+    """One copy without masks. Arrays of one entry would cost several times what a light simulator does."""
+
+    _FLAGS = (np.broadcast_to(False, 1), np.broadcast_to(True, 1))
+
+    def step(self, actions: Array, steps: Array, live: Array | None = None) -> Stepped:
+        self.deadline.check()
+        self._refuse_diverged(actions)
+        env, observations = self._envs[0], np.empty((1, self.inputs.observations.size))
+        reward, terminated, truncated = outcome = env.step(self.inputs.actions.values(actions)[0])
+        if not (isinstance(reward, float) and type(terminated) is type(truncated) is bool):
+            reward, terminated, truncated = _single_numbers(outcome)
+        self._read(env, 0, observations, None)
+        rewards = np.array((reward,))
+        if not math.isfinite(reward + float(np.vdot(observations, observations))):
+            self._refuse_non_finite(observations, rewards, steps + 1)
+        return Stepped(observations, None, rewards, self._FLAGS[bool(terminated)], self._FLAGS[bool(truncated)])
 
 
 def _single_numbers(outcome: Sequence[Any]) -> list[float]:

@@ -64,7 +64,8 @@ class Stream:
             ended |= over
         if self._early_cuts:
             ended |= self._early_cuts.pop()
-        if np.count_nonzero(ended):
+        # As `ended.any()`, in a tenth of the time.
+        if 1 in ended.tobytes():
             self._restart(ended)
         return Transition(reached, mask, rewards, terminated, ended, valid)
 

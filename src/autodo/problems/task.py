@@ -10,7 +10,7 @@ from autodo.policy.inputs import Inputs, Scaling
 from autodo.policy.network import Layers
 from autodo.policy.policy import Policy
 from autodo.problems.adapter import Adapted
-from autodo.problems.lanes import Copies, Lanes, Vectorised
+from autodo.problems.lanes import Copies, Lanes, Solo, Vectorised
 from autodo.problems.randomness import seed_globals
 from autodo.problems.reading import Reading
 from autodo.problems.simulator import Simulator
@@ -47,7 +47,8 @@ class Task:
             while len(self.envs) < count:
                 deadline.check()
                 self.envs.append(Adapted(self.simulator))
-            lanes = Copies(self.inputs, self.reading.masked, self.envs[:count], self._threads)
+            kind = Solo if count == 1 and not self.reading.masked else Copies
+            lanes = kind(self.inputs, self.reading.masked, self.envs[:count], self._threads)
         lanes.deadline = deadline
         return lanes
 

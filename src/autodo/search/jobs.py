@@ -113,7 +113,7 @@ class Probe:
 
 @dataclass(frozen=True)
 class Validation:
-    """Exactly `episodes`, or else waves until `steps` or `seconds` are spent or the policy is clearly behind `rival`."""
+    """Exactly `episodes`, or waves until `steps` or `seconds` are spent or the policy is clearly behind `rival`."""
 
     reading: Reading
     seed: int

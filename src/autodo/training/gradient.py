@@ -14,7 +14,6 @@ from autodo.problems.task import Task
 from autodo.storage import Array
 from autodo.training.learner import Learner, Slice, finite, named, numbered
 
-UPDATES_A_CALL = 8
 # Each compiled program holds several megabytes.
 _KEPT_PROGRAMS = 24
 _programs: dict[tuple[Any, ...], Callable[..., Any]] = {}
@@ -25,6 +24,8 @@ _RECENCY = 9
 def _compile(agent: GradientAgent, sizes: Sizes, arguments: tuple[Any, ...]) -> Callable[..., Any]:
     def updates(values: Any, state: Any, batches: Any) -> Any:
         live = replace(agent, **dict(zip(agent.traced(), values)))
+        if len(batches[0]) == 1:
+            return live.update(sizes, state, jax.tree.map(lambda part: part[0], batches))
         return jax.lax.scan(lambda carried, batch: (live.update(sizes, carried, batch), None), state, batches)[0]
 
     # The host needs each result at once, and handing work to another thread only adds delay.
@@ -38,7 +39,8 @@ class GradientLearner(Learner):
         super().__init__(task, rng)
         self._agent, self._acting = agent, acting
         self.state = agent.init(self.sizes, rng)
-        self.weights = self.averaged = self.state[acting]
+        # Updated in place, so that layers cut from them once stay current.
+        self.weights, self.averaged = np.array(self.state[acting]), np.array(self.state[acting])
         self.gamma = min(agent.gamma, task.discount)
         self.lane_count = min(agent.lanes, task.most_lanes())
         if task.reading.waits:
@@ -72,9 +74,11 @@ class GradientLearner(Learner):
         return _programs[key]
 
     def _adopt_weights(self) -> None:
-        self.weights = finite(self.state[self._acting])
+        self.weights[:] = self.state[self._acting]
+
+    def _average_weights(self) -> None:
         share = _RECENCY / (_RECENCY + self._averaged_over)
-        self.averaged = self.averaged + np.float32(share) * (self.weights - self.averaged)
+        self.averaged += np.float32(share) * (finite(self.weights) - self.averaged)
         self._averaged_over += 1
 
     def _noise(self, steps: int) -> tuple[Array, Array]:
@@ -93,4 +97,4 @@ class GradientLearner(Learner):
 
     def _restore(self, arrays: dict[str, Array]) -> None:
         self.state = jax.tree.unflatten(jax.tree.structure(self.state), numbered("state", arrays))
-        self.weights = self.averaged = self.state[self._acting]
+        self.weights[:] = self.averaged[:] = self.state[self._acting]

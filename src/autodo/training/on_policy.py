@@ -1,5 +1,6 @@
 """Collect a rollout, estimate advantages, learn from it, and throw it away."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -14,9 +15,10 @@ from autodo.policy.policy import Policy
 from autodo.problems.stream import Stream, Transition
 from autodo.problems.task import Task
 from autodo.storage import Array
-from autodo.training.gradient import UPDATES_A_CALL, GradientLearner
+from autodo.training.gradient import GradientLearner
 from autodo.training.learner import Slice, named, numbered
 
+UPDATES_A_CALL = 8
 _LONGEST_STAGGER = 2_000
 _REMEMBERED_SHARE = 0.15
 _LEAST_NOISE_IN_UNITS = 0.7
@@ -29,9 +31,17 @@ _CHORE_STEPS = 256
 def advantages_of(errors: Array, ended: Array, decay: float) -> Array:
     """Generalised advantage estimates from one-step errors, shaped (step, lane). No sum crosses an ending."""
     carried, advantages = decay * ~ended, errors.copy()
-    for step in range(len(errors) - 2, -1, -1):
-        advantages[step] += carried[step] * advantages[step + 1]
-    return advantages
+    if errors.shape[1] == 1:
+        # Python's numbers are far quicker than arrays of one.
+        sums, carries = errors.ravel().tolist(), carried.ravel().tolist()
+        return np.array(_summed_backwards(sums, carries))[:, None]
+    return np.asarray(_summed_backwards(advantages, carried))
+
+
+def _summed_backwards(sums: Any, carried: Any) -> Any:
+    for step in range(len(sums) - 2, -1, -1):
+        sums[step] += carried[step] * sums[step + 1]
+    return sums
 
 
 class OnPolicyLearner(GradientLearner):
@@ -40,16 +50,19 @@ class OnPolicyLearner(GradientLearner):
         self.agent = agent
         self.actor, self.critic = agent.networks(self.sizes)
         self.returns = Moments(0.0, 0.0, 0.0)
+        self._met: list[Array] = []
+        of_actor, of_critic, self._log_spread = agent.parts(self.sizes, self.weights)
+        self._actor_layers, self._critic_layers = self.actor.layers(of_actor), self.critic.layers(of_critic)
 
     def policies(self) -> Iterator[Policy]:
-        of_actor, _, log_spread = self.agent.parts(self.sizes, self.averaged)
+        of_actor, _, log_spread = self.agent.parts(self.sizes, self.averaged.copy())
         greedy = self.task.policy(self.seen.scaling(), self.actor.layers(of_actor), activation=self.agent.activation)
         yield greedy
         yield replace(greedy, mode="sampled", spread=self._spread(log_spread))
 
     def values(self, features: Array) -> Array:
         """The critic's estimates, in the simulator's own units."""
-        outputs = self.critic(self.agent.parts(self.sizes, self.weights)[1], features)[:, 0]
+        outputs = forward(self._critic_layers, self.agent.activation, features)[:, 0]
         return self.returns.mean + self.returns.variance**0.5 * outputs.astype(float)
 
     def _train(self, piece: Slice) -> None:
@@ -66,28 +79,27 @@ class OnPolicyLearner(GradientLearner):
         rollouts = max(1, _CHORE_STEPS // (length * stream.count))
         while piece.progress < 1:
             self._scaling = self.seen.scaling()
-            reached = []
+            taken, self._met = [], []
             for noise in np.split(self._noise(rollouts * length)[0], rollouts):
                 steps = self._learn(stream, noise, piece)
-                reached.append(steps.reached)
-                earned, endings = earned + steps.rewards.sum(), endings + np.count_nonzero(steps.ended)
+                taken.append((steps.rewards, steps.ended))
                 if piece.progress >= 1:
                     break
-            self._follow_inputs(np.concatenate(reached))
+            rewards, ended = map(np.concatenate, zip(*taken))
+            self._average_weights()
+            self._follow_inputs(np.concatenate(self._met))
+            earned, endings = 0.9 * earned + rewards.sum(), 0.9 * endings + ended.sum()
             self.exploring_return = earned / max(endings, 1e-9)
-            earned, endings = 0.9 * earned, 0.9 * endings
 
     def _follow_inputs(self, situations: Array) -> None:
         """Early blunders must fade from the scaling, or they would dwarf the range that matters later."""
         self._note_inputs(situations, len(situations), _REMEMBERED_SHARE)
-        self.weights, self.averaged = np.array(self.weights), np.array(self.averaged)
         for parameters in (self.weights, self.averaged):
             for network, part in zip((self.actor, self.critic), self.agent.parts(self.sizes, parameters)):
                 network.rescale(part, self._scaling, self.seen.scaling())
         # Noise that rounding swallows explores nothing.
-        log_spread = self.agent.parts(self.sizes, self.weights)[2]
-        np.maximum(log_spread, np.log(_LEAST_NOISE_IN_UNITS * self.actions.grain + 1e-6), out=log_spread)
-        self.state = self.state | {"parameters": self.weights}
+        np.maximum(self._log_spread, np.log(_LEAST_NOISE_IN_UNITS * self.actions.grain + 1e-6), out=self._log_spread)
+        self.state = self.state | {"parameters": self.weights.copy()}
 
     def _rollout(self, piece: Slice) -> int:
         """Fewer steps than asked where memory is short, or a slow simulator would not finish two in a slice."""
@@ -101,23 +113,23 @@ class OnPolicyLearner(GradientLearner):
         return np.concatenate([np.exp(log_spread), np.ones(self.actions.options)])
 
     def _learn(self, stream: Stream, noise: Array, piece: Slice) -> Transition:
-        of_actor, _, log_spread = self.agent.parts(self.sizes, self.weights)
-        layers, activation, scaling = self.actor.layers(of_actor), self.agent.activation, self._scaling
-        encode, choose, records = self.inputs.encode, self.actions.choose, []
-        for jitter in noise * self._spread(log_spread):
+        layers, activation, scaling = self._actor_layers, self.agent.activation, self._scaling
+        encode, choose, records, outputs = self.inputs.encode, self.actions.choose, [], []
+        for jitter in noise * self._spread(self._log_spread) if self.sizes.quantities else noise:
+            self._met.append(stream.situations)
             features, mask = encode(stream.situations, scaling), stream.mask
-            outputs = forward(layers, activation, features)
-            choices = choose(outputs + jitter, mask)
-            records.append((features, mask, outputs, choices, *stream.step(choices)))
+            outputs.append(forward(layers, activation, features))
+            choices = choose(outputs[-1] + jitter, mask)
+            records.append((features, mask, choices, *stream.step(choices)))
         columns: list[Any] = [None if parts[0] is None else np.concatenate(parts) for parts in zip(*records)]
-        features, mask, outputs, choices = columns[:4]
-        steps = Transition(*columns[4:])
-        valid = np.flatnonzero(steps.valid)
+        (features, mask, choices), steps = columns[:3], Transition(*columns[3:])
+        (valid,) = steps.valid.nonzero()
         self._count(piece, len(valid))
         if len(valid):
-            log_p = log_probability(self.sizes, outputs, log_spread, choices, mask)[0]
-            parts = (choices, log_p, *self._targets(features, steps, valid))
-            self._fit(Rollouts(features, mask, *(part.astype(np.float32) for part in parts)), valid, piece)
+            parts = (choices, *self._targets(features, steps, valid))
+            rollout = Rollouts(features, mask, *(part.astype(np.float32) for part in parts))
+            self._fit(rollout, outputs, valid, piece)
+            self._adopt_weights()
         return steps
 
     def _targets(self, features: Array, steps: Transition, valid: Array) -> tuple[Array, Array]:
@@ -128,21 +140,30 @@ class OnPolicyLearner(GradientLearner):
         both = self.values(np.concatenate([features, self.inputs.encode(steps.reached[loose], self._scaling)]))
         values, later = both[:total], both[count : total + count].copy()
         later[loose] = both[total:]
-        errors = steps.rewards + self.gamma * np.where(steps.terminated, 0, later) - values
+        later[steps.terminated] = 0
+        errors = steps.rewards + self.gamma * later - values
         decay = self.gamma * self.agent.gae_lambda
         advantages = advantages_of(errors.reshape(-1, count), steps.ended.reshape(-1, count), decay).ravel()
         returns = advantages + values
-        self.returns = self.returns.including(returns[valid], min(_RETURNS_MEMORY, 0.25 * self.steps))
-        spread = float(self.returns.spread)
+        self.returns = Moments(
+            *map(float, self.returns.including(returns[valid], min(_RETURNS_MEMORY, self.steps / 4)))
+        )
+        spread = math.sqrt(self.returns.variance) + 1e-9 * abs(self.returns.mean) or 1.0
         if self.agent.standardises_advantages:
             advantages = (advantages - advantages[valid].mean()) / (advantages[valid].std() + 1e-6 * spread)
         else:
             advantages = advantages / spread
         return advantages, (returns - self.returns.mean) / spread
 
-    def _fit(self, rollout: Rollouts, valid: Array, piece: Slice) -> None:
+    def _fit(self, rollout: Rollouts, outputs: list[Array], valid: Array, piece: Slice) -> None:
         size = len(rollout.features)
         epochs, batch = self.agent.passes(size)
+        if epochs == 1 and batch == size:
+            rows = None if len(valid) == size else np.resize(valid, (1, size))
+            self._update(Rollouts(*[None if part is None else part[rows] for part in rollout]), piece)
+            return
+        log_p = log_probability(self.sizes, np.concatenate(outputs), self._log_spread, rollout.choices, rollout.mask)[0]
+        rollout = rollout._replace(log_probabilities=log_p.astype(np.float32))
         updates = max(1, round(epochs * size / batch))
         at_once = UPDATES_A_CALL if updates >= UPDATES_A_CALL else 1
         order, needed = valid[:0], at_once * batch
@@ -151,7 +172,6 @@ class OnPolicyLearner(GradientLearner):
                 order = np.concatenate([order, self.rng.permutation(valid)])
             rows, order = order[:needed].reshape(at_once, batch), order[needed:]
             self._update(Rollouts(*(None if part is None else part.take(rows, axis=0) for part in rollout)), piece)
-        self._adopt_weights()
 
     def _save(self) -> dict[str, Array]:
         return super()._save() | named("returns", self.returns)

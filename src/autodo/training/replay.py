@@ -11,10 +11,11 @@ from autodo.policy.policy import Policy
 from autodo.problems.stream import Stream
 from autodo.problems.task import Task
 from autodo.storage import Array
-from autodo.training.gradient import UPDATES_A_CALL, GradientLearner
+from autodo.training.gradient import GradientLearner
 from autodo.training.learner import Slice
 from autodo.training.memory import Memory
 
+UPDATES_A_CALL = 16
 # Scales are read again each time the experience has grown by this factor, so they settle as learning goes on.
 _RESCALE_GROWTH = 1.25
 
@@ -23,13 +24,14 @@ class ReplayLearner(GradientLearner):
     def __init__(self, agent: ReplayAgent, task: Task, rng: np.random.Generator) -> None:
         super().__init__(agent, task, rng, "actor")
         self.agent, self.actor = agent, agent.actor(self.sizes)
+        self._layers = self.actor.layers(self.weights)
         options = self.actions.options if task.reading.masked else 0
         self.memory = Memory(self.lane_count, self.inputs.numbers + 1, self.actions.size, options)
         self.reward_scale, self._rescale_at = 1.0, 0.0
 
     def policies(self) -> Iterator[Policy]:
         agent = self.agent
-        layers = agent.shipped(self.sizes, self.actor.layers(self.averaged))
+        layers = agent.shipped(self.sizes, self.actor.layers(self.averaged.copy()))
         yield self.task.policy(self.seen.scaling(), layers, activation=agent.activation, mode=agent.mode)
 
     def _train(self, piece: Slice) -> None:
@@ -53,9 +55,10 @@ class ReplayLearner(GradientLearner):
                 self._update(self._batches(), piece)
                 owed -= UPDATES_A_CALL
             self._adopt_weights()
+            self._average_weights()
 
     def _collect(self, stream: Stream, length: int) -> int:
-        agent, layers, records = self.agent, self.actor.layers(self.weights), []
+        agent, layers, records = self.agent, self._layers, []
         encode, choose, learning = self.inputs.encode, self.actions.choose, self._rescale_at > 0
         for noise, chance in zip(*self._noise(length)):
             situations = stream.situations
@@ -71,7 +74,7 @@ class ReplayLearner(GradientLearner):
     def _rescale(self) -> None:
         self._rescale_at = _RESCALE_GROWTH * self.steps
         recent = self.steps // 2 + 2 * self.lane_count
-        self._note_inputs(self.memory.latest("reached", recent), recent)
+        self._note_inputs(self.memory.latest("situations", recent), recent)
         self._scaling = self.seen.scaling()
         rewards = self.memory.latest("rewards", recent)
         # A rare large reward sets the scale too, or it would swamp the values.

@@ -43,7 +43,10 @@ class DQN(ReplayAgent):
         }
 
     def explore(self, outputs: Array, noise: Array, chance: Array, steps: int) -> Array:
-        return np.where(chance < max(self.epsilon, 1 - steps / self.exploration), noise, outputs)
+        epsilon = max(self.epsilon, 1 - steps / self.exploration)
+        if len(chance) == 1:
+            return noise if chance.item() < epsilon else outputs
+        return np.where(chance < epsilon, noise, outputs)
 
     def update(self, sizes: Sizes, state: State, batch: Replayed) -> State:
         network = self.actor(sizes)
