@@ -112,28 +112,35 @@ def drawn(names, rng):
     return [(name, {key: it.sample(rng) for key, it in REGISTRY[name]().space().items()}) for name in names]
 
 
-def regrets(merits):
-    """0 for each task's best candidate and 1 for its worst. The root keeps small gaps at the top in view."""
-    best, worst = np.nanmax(merits, axis=1, keepdims=True), np.nanmin(merits, axis=1, keepdims=True)
-    return np.nan_to_num(np.sqrt((best - merits) / np.maximum(best - worst, 1e-12)), nan=1.0)
+def picks(merits, best, count):
+    """Regret is 0 at each task's `best` and 1 at its worst. The root keeps small gaps at the top in view."""
+    worst = np.nanmin(merits, axis=1, keepdims=True)
+    regrets = np.nan_to_num(np.sqrt((best - merits) / np.maximum(best - worst, 1e-12)), nan=1.0)
+    left, chosen = np.ones((len(merits), 1)), []
+    while len(chosen) < count:
+        # The second term breaks ties, once every task has its best, towards all-rounders.
+        costs = np.minimum(left, regrets).mean(axis=0) + 0.05 * regrets.mean(axis=0)
+        costs[chosen] = np.inf
+        chosen.append(int(costs.argmin()))
+        left = np.minimum(left, regrets[:, chosen[-1:]])
+    return chosen
 
 
-def build(pool, extra):
-    portfolio = {}
-    for regime, designed in DESIGNED.items():
-        candidates = designed + drawn(list(REGISTRY) * extra, np.random.default_rng(0))
-        calls = {task: [pool.submit(merit, regime, task, *it) for it in candidates] for task in training_tasks()}
-        merits = np.array([[call.result() for call in row] for row in calls.values()])
-        for task, row in zip(calls, merits):
-            print(f"{regime} {task}:", *(f"{value:.4g}" for value in row), flush=True)
-        table, left, chosen = regrets(merits), np.ones((len(merits), 1)), []
-        while len(chosen) < SIZES[regime]:
-            # The second term breaks ties, once every task has its best, towards all-rounders.
-            costs = np.minimum(left, table).mean(axis=0) + 0.05 * table.mean(axis=0)
-            costs[chosen] = np.inf
-            chosen.append(int(costs.argmin()))
-            left = np.minimum(left, table[:, chosen[-1:]])
-        portfolio[regime] = [{"agent": candidates[at][0], "settings": candidates[at][1]} for at in chosen]
+def candidates_of(regime, extra):
+    return DESIGNED[regime] + drawn(list(REGISTRY) * extra, np.random.default_rng(0))
+
+
+def measure(pool, regime, extra):
+    rows = [[pool.submit(merit, regime, task, *it) for it in candidates_of(regime, extra)] for task in training_tasks()]
+    return np.array([[call.result() for call in row] for row in rows])
+
+
+def write(merits, extra):
+    # The best of either regime, so that a task that no candidate solves in few steps favours none of them.
+    best, portfolio = np.nanmax(np.hstack(list(merits.values())), axis=1, keepdims=True), {}
+    for regime, table in merits.items():
+        chosen = [candidates_of(regime, extra)[at] for at in picks(table, best, SIZES[regime])]
+        portfolio[regime] = [{"agent": agent, "settings": settings} for agent, settings in chosen]
     FILE.write_text(json.dumps(portfolio, indent=1) + "\n")
 
 
@@ -156,6 +163,7 @@ if __name__ == "__main__":
     os.environ.update(WORKER_ENVIRONMENT)
     with ProcessPoolExecutor(usable_cores(), get_context("spawn")) as workers:
         if options.action == "build":
-            build(workers, 10 if options.full else 1)
+            extra = 10 if options.full else 1
+            write({regime: measure(workers, regime, extra) for regime in DESIGNED}, extra)
         else:
             check(workers)

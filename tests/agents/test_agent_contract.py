@@ -69,7 +69,7 @@ def test_it_keeps_to_masks(name):
 
 @pytest.mark.parametrize("name", DISCRETE)
 def test_it_learns_an_action_of_several_parts(name):
-    policy = policy_of(trained(quick(name), probe(Simulator(TwoParts), None), 5000))
+    policy = policy_of(trained(quick(name, rollout=64), probe(Simulator(TwoParts), None), 5000))
     assert policy.act_batch([[1.0], [-1.0]]).tolist() == [[1, 1], [1, 0]]
 
 
