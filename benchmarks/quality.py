@@ -74,7 +74,7 @@ def measure(name, seed, verbose):
     seconds = time.monotonic() - started
     megabytes = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
     if verbose:
-        for trial in result.leaderboard.head(12).iter_rows():
+        for trial in result.leaderboard.head(10).iter_rows():
             print("   ", *(f"{cell:.5g}" if isinstance(cell, float) else cell for cell in trial), file=sys.stderr)
     return (task.score or episodes_of(task.problem))(result.policy), result.policy.about["agent"], seconds, megabytes
 

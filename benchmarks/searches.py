@@ -12,6 +12,7 @@ from harness import afresh, header, returns_of, row, with_error
 
 import autodo
 import autodo.envs
+from autodo.agents import DQN, PPO, SAC
 from autodo.search import Nested
 
 # Marinescu et al., Tables 1 (LDS) and 2 (LDS with Hyperopt): the top three pipelines.
@@ -20,14 +21,16 @@ PUBLISHED = {
     "Acrobot-v1": {"lds": "-82, -82, -88", "tpe": "-79, -80, -88"},
     "autodo/InvManagement-v1": {"lds": "417, 404, 354", "tpe": "494, 484, 465"},
 }
+ITERATIONS = {"CartPole-v1": 4, "Acrobot-v1": 8, "autodo/InvManagement-v1": 40}
 EQUAL_TIME_TASKS = ("autodo/InvManagement-v1", "Acrobot-v1", "Pendulum-v1", "MountainCarContinuous-v0")
 EQUAL_SECONDS = 30
 
 
 def by_the_paper(task, inner, full):
-    agents = ["ppo", "a2c", "sac" if "Inv" in task else "dqn"]
-    plan = Nested("lds", inner, seeds=10 if full else 2, iterations=None if full and inner == "lds" else 16)
-    plan = Nested(**vars(plan) | {"steps": 50_000, "episodes": 100})
+    replay = (SAC if "Inv" in task else DQN)(**{} if full else {"replay_ratio": 0.1})
+    iterations = (None if inner == "lds" else 100) if full else ITERATIONS[task]
+    plan = Nested("lds", inner, seeds=10 if full else 2, iterations=iterations, steps=50_000, episodes=100)
+    agents = ["ppo", "a2c", replay]
     started = time.monotonic()
     result = autodo.fit(task, time_limit=None, max_trials=10_000, search=plan, agents=agents)
     seconds = time.monotonic() - started
@@ -38,7 +41,7 @@ def by_the_paper(task, inner, full):
 
 def paper(full):
     header("Task", "Inner search", "Published", "Ours", "Agents", "Trials", "Seconds")
-    for task, tables in PUBLISHED.items():
+    for task, tables in reversed(PUBLISHED.items()):
         for inner, published in tables.items():
             row(task, inner, published, *afresh(by_the_paper, task, inner, full))
 
@@ -58,7 +61,7 @@ def equal_time(full):
 
 def steps_trained(workers):
     """Every setting is pinned, so that a step is the same work in both runs."""
-    agent = autodo.agents.PPO(**autodo.agents.PPO().settings())
+    agent = PPO(**PPO().settings())
     result = autodo.fit("autodo/InvManagement-v1", time_limit=40, agents=[agent], workers=workers)
     return result.leaderboard.filter(result.leaderboard["status"] != "baseline")["steps"].sum()
 

@@ -30,6 +30,7 @@ class Agent:
 
     # The steps in one slice of training, in a run that uses no clock.
     stride: ClassVar[int] = 16_384
+    family: ClassVar[str]
 
     width: int = tuned(64, Choice(32, 64, 128), static=True, least=1, most=2048)
     depth: int = tuned(2, Choice(1, 2, 3), static=True, most=8)

@@ -52,6 +52,7 @@ class Rollouts(NamedTuple):
 class OnPolicyAgent(GradientAgent):
     """An actor and a critic that learn from `rollout` fresh steps at a time, spread over `lanes`."""
 
+    family: ClassVar[str] = "on-policy"
     standardises_advantages: ClassVar[bool] = True
 
     gae_lambda: float = tuned(0.95, Uniform(0.7, 1.0), most=1)
@@ -121,6 +122,7 @@ class Replayed(NamedTuple):
 class ReplayAgent(GradientAgent):
     """Learns from stored steps, with `replay_ratio` updates for each new one. Its state has an "actor" vector."""
 
+    family: ClassVar[str] = "replay"
     stride: ClassVar[int] = 2_048
     mode: ClassVar[str] = "squashed"
 
@@ -165,6 +167,7 @@ class Population(Protocol):
 class PopulationAgent(Agent, ABC):
     """Searches a policy's parameters directly, from the returns of `episodes` whole episodes a member."""
 
+    family: ClassVar[str] = "population"
     stride: ClassVar[int] = 32_768
 
     episodes: int = tuned(2, Choice(1, 2, 4, 8, 16), least=1, most=1024)

@@ -41,9 +41,10 @@ class Network(NamedTuple):
 
     def init(self, rng: np.random.Generator, last_gain: float = 0.01) -> Array:
         gains = [1.4 if self.activation == "relu" else 1.0] * (len(self.widths) - 2) + [last_gain]
-        parts = []
-        for gain, (fan_in, fan_out) in zip(gains, pairwise(self.widths)):
-            parts += [rng.normal(0, gain / np.sqrt(fan_in), fan_in * fan_out), np.zeros(fan_out)]
+        # With zero biases a tanh network starts as an odd function, and is slow to learn any other.
+        offsets, parts = [0.3] * (len(gains) - 1) + [0.0], []
+        for gain, offset, (fan_in, fan_out) in zip(gains, offsets, pairwise(self.widths)):
+            parts += [rng.normal(0, gain / np.sqrt(fan_in), fan_in * fan_out), rng.normal(0, offset, fan_out)]
         return np.concatenate(parts, dtype=np.float32)
 
     def layers(self, flat: Any, xp: Any = np) -> Layers:

@@ -5,6 +5,7 @@ from collections import defaultdict, deque
 
 import numpy as np
 
+from autodo.agents import Agent, PopulationAgent
 from autodo.agents.domains import Settings
 from autodo.search.portfolio import portfolio
 from autodo.search.searchers import TPE, History
@@ -19,6 +20,7 @@ LONGEST_RUNG = 3
 FINAL_SLICES = 4
 # A finalist of another agent may trail the leader by this share of the leader's gain over the baselines.
 CONTENDER_GAP = 0.15
+_SMALL_GENERATION = 16
 
 
 def _units(slices_done: int) -> float:
@@ -26,19 +28,27 @@ def _units(slices_done: int) -> float:
     return float(2 ** max(0, slices_done - 1))
 
 
+def _affordable(field: Field) -> dict[str, Agent]:
+    """Evolution learns nothing until a whole generation has played, which a slow simulator may not allow."""
+    too_slow = _SMALL_GENERATION * field.reading.episode_seconds > 2 * field.schedule.unit
+    quick = {name: it for name, it in field.agents.items() if not (too_slow and isinstance(it, PopulationAgent))}
+    return quick or field.agents
+
+
 class AutoStrategy:
     def __init__(self, field: Field) -> None:
         self._field, self._ledger = field, field.ledger
         earlier = [trial for trial in self._ledger.trials.values() if field.admits(trial)]
         tried = [(trial.agent, trial.settings) for trial in earlier]
-        self._portfolio = deque(entry for entry in portfolio(field.agents, field.reading) if entry not in tried)
+        entered = _affordable(field)
+        self._portfolio = deque(entry for entry in portfolio(entered, field.reading) if entry not in tried)
         self._admitted = {trial.id for trial in earlier}
         self._histories: dict[str, History] = {}
         for name, agent in field.agents.items():
             space, defaults = agent.space(), agent.settings()
             self._histories[name] = History(space, {setting: defaults[setting] for setting in space})
         self._rungs: dict[int, list[float]] = defaultdict(list)
-        self._best_of = dict.fromkeys(field.agents, -math.inf)
+        self._best_of = dict.fromkeys(entered, -math.inf)
         self._told: dict[int, int] = {}
         self._new_units = self._continued_units = 0.0
         self._finalists: dict[int, int] | None = None
@@ -65,7 +75,8 @@ class AutoStrategy:
         for rung in range(self._told.get(trial.id, 0), len(trial.curve)):
             self._rungs[rung].append(trial.curve[rung])
         self._told[trial.id] = len(trial.curve)
-        self._best_of[trial.agent] = max([self._best_of[trial.agent], *trial.curve])
+        if trial.agent in self._best_of:
+            self._best_of[trial.agent] = max([self._best_of[trial.agent], *trial.curve])
 
     def _still_exploring(self) -> bool:
         if not self._field.has_room:
@@ -81,7 +92,7 @@ class AutoStrategy:
     def _contenders(self) -> list[Trial]:
         """The trials that can be continued, best first."""
         trials = [self._ledger.trials[at] for at in sorted(self._ledger.continuable & self._admitted)]
-        scored = [trial for trial in trials if trial.score is not None]
+        scored = [trial for trial in trials if trial.score is not None and trial.steps]
         return sorted(scored, key=lambda trial: (trial.score, trial is self._ledger.leader), reverse=True)
 
     def _explore(self) -> tuple[Trial, Order]:
@@ -98,12 +109,20 @@ class AutoStrategy:
         return trial, Order()
 
     def _promotable(self) -> Trial | None:
-        """The best paused trial in the top third of those that got as far. A tie is never cut."""
+        """The best paused trial in the top third of those that got as far. A tie is never cut.
+
+        Families start at very different speeds, so the best of each goes on too while it beats random actions.
+        """
+        chance = max((it.score or 0.0 for it in self._ledger.baselines if it.origin == "random"), default=math.inf)
+        families = set()
         for trial in self._contenders():
-            rung = len(trial.curve) - 1
+            rung, family = len(trial.curve) - 1, self._field.agents[trial.agent].family
+            heads_family = family not in families and (trial.score or 0.0) > chance
+            families.add(family)
             if trial.status == "paused" and not trial.order and 0 <= rung < LONGEST_RUNG:
                 peers = self._rungs[rung]
-                if sum(score > trial.curve[-1] for score in peers) < (len(peers) + 1) // PROMOTED_ONE_IN:
+                in_top = sum(score > trial.curve[-1] for score in peers) < (len(peers) + 1) // PROMOTED_ONE_IN
+                if in_top or (heads_family and rung < LONGEST_RUNG - 1):
                     return trial
         return None
 

@@ -214,7 +214,7 @@ class ScoreBaseline:
         task, policy, piece = host.task("train", validation.reading), None, Slice()
         if self.kind == "constant":
             piece = Slice(
-                3 * validation.seconds,
+                2 * validation.seconds,
                 3 * validation.steps,
                 deadline=Deadline(min(10 * validation.seconds, deadline.left / 4)),
             )

@@ -132,8 +132,15 @@ class Ledger:
         gains = differences(merits, yardstick)
         if len(merits) > len(yardstick) or (trial is self.leader and len(merits) == len(yardstick)):
             # The leader is the luckiest of many. Longer training or longer scoring gets the benefit of the doubt.
-            return bool(gains.mean() >= (-0.5 * standard_error(gains) if len(gains) > 3 else 0))
+            return bool(gains.mean() >= -self._doubt(gains))
         return bool(gains.mean() > 0)
+
+    def _doubt(self, gains: Array) -> float:
+        if len(gains) > 3:
+            return 0.5 * standard_error(gains)
+        # So few episodes have no usable spread; a twentieth of what the search has gained stands in for it.
+        scores = [trial.score for trial in (self.leader, *self.baselines) if trial and trial.score is not None]
+        return max(0.0, scores[0] - min(scores)) / 20
 
     def _score(self, merits: Array) -> float:
         yardstick = self.yardstick

@@ -2,7 +2,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from autodo.agents.agent import tuned
-from autodo.agents.domains import Choice, Uniform
+from autodo.agents.domains import Choice, LogUniform, Uniform
 from autodo.agents.families import OnPolicyAgent
 from autodo.lazy import jnp
 
@@ -11,8 +11,9 @@ from autodo.lazy import jnp
 class PPO(OnPolicyAgent):
     """Proximal policy optimisation with the clipped objective (Schulman et al., 2017)."""
 
+    learning_rate: float = tuned(3e-3, LogUniform(3e-4, 1e-2))
     lanes: int = tuned(32, Choice(16, 32, 64, 128, 256), least=1, most=2048)
-    rollout: int = tuned(2048, Choice(512, 1024, 2048, 4096, 8192), least=1, most=2**20)
+    rollout: int = tuned(1024, Choice(512, 1024, 2048, 4096, 8192), least=1, most=2**20)
     batch: int = tuned(256, Choice(64, 256, 512), static=True, least=1, most=2**14)
     epochs: int = tuned(4, Choice(2, 4, 8), least=1)
     clip: float = tuned(0.2, Uniform(0.1, 0.4))
