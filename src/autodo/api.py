@@ -16,7 +16,7 @@ from autodo.policy.policy import Policy, load_policy
 from autodo.problems.probe import probe
 from autodo.problems.randomness import Purpose, generator, globals_restored
 from autodo.problems.simulator import as_simulator
-from autodo.search.jobs import Brought
+from autodo.search.host import Brought
 from autodo.search.local import usable_cores
 from autodo.search.nested import PRESETS, Nested
 from autodo.search.result import Result

@@ -11,9 +11,9 @@ import autodo
 from autodo.agents import CMAES, PPO, REGISTRY, Choice, LogUniform, OnPolicyAgent, Uniform, named_agents, tuned
 from autodo.problems.probe import probe
 from autodo.search.journal import Journal
-from autodo.search.ledger import Ledger, adjusted_mean
+from autodo.search.ledger import Ledger, adjusted_mean, one_a_pipeline_first
 from autodo.search.portfolio import portfolio
-from autodo.search.trials import Order, Outcome
+from autodo.search.trials import Order, Outcome, Trial
 
 UNTIMED = {"time_limit": None, "workers": 1}
 
@@ -92,3 +92,8 @@ def test_a_lucky_short_score_does_not_take_the_lead():
         ledger.record(trial, Outcome(np.array(merits), 0.0, b"policy"))
     assert [trial.id for trial in ledger.ranked()] == [0, 1]
     assert [trial.score for trial in Ledger(ledger.journal).ranked()] == [trial.score for trial in ledger.ranked()]
+
+
+def test_the_top_policies_come_from_distinct_pipelines():
+    trials = [Trial(at, agent, seed=seed) for at, (agent, seed) in enumerate([("a", 0), ("a", 0), ("b", 0), ("a", 1)])]
+    assert [trial.id for trial in one_a_pipeline_first(trials)] == [0, 2, 3, 1]

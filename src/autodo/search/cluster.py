@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 import autodo
 from autodo.errors import InputError
-from autodo.search.jobs import Host, Job, SetUp
+from autodo.search.host import Host, Job, SetUp
 from autodo.search.local import use_compilation_cache
 from autodo.search.pool import WORKER_ENVIRONMENT, Pool
 from autodo.search.trials import Failure

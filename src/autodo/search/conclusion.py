@@ -11,7 +11,8 @@ from autodo.evaluation.episodes import NOTHING_PLAYED, Played
 from autodo.evaluation.estimates import differences, estimate, judge
 from autodo.problems.reading import Reading
 from autodo.search.driver import run_jobs
-from autodo.search.jobs import Job, Test
+from autodo.search.host import Job
+from autodo.search.jobs import Test
 from autodo.search.ledger import Ledger
 from autodo.search.pool import Pool
 from autodo.search.schedule import TEST_EPISODES

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from autodo.clock import now
 from autodo.errors import InputError
-from autodo.search.jobs import Job, ScoreBaseline, Train, Validation
+from autodo.search.host import Job
+from autodo.search.jobs import ScoreBaseline, Train, Validation
 from autodo.search.pool import Pool
 from autodo.search.strategy import Field, Strategy
 from autodo.search.trials import Failure, Order, Trial

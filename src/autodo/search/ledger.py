@@ -25,6 +25,12 @@ def adjusted_mean(merits: Array, yardstick: Array | None) -> float:
     return float(ours.mean() - slope * (theirs.mean() - yardstick.mean()))
 
 
+def one_a_pipeline_first(ranked: list[Trial]) -> list[Trial]:
+    """The best trial of each agent and seed, then the others, both in the order given."""
+    firsts = {(trial.agent, trial.seed): trial for trial in reversed(ranked)}
+    return sorted(ranked, key=lambda trial: trial is not firsts[trial.agent, trial.seed])
+
+
 class Ledger:
     """The leader is the trial that has beaten each challenger on the validation episodes both played."""
 
@@ -158,6 +164,8 @@ class Ledger:
         for kind, holders in (("checkpoint", self.continuable), ("policy", self._with_policy)):
             idle = [self.trials[at] for at in holders if at >= 0 and not self.trials[at].order]
             idle.sort(key=lambda trial: (trial.score, trial is self.leader, -trial.id), reverse=True)
+            if kind == "policy":
+                idle = one_a_pipeline_first(idle)
             for trial in idle[self._kept :]:
                 holders.remove(trial.id)
                 self.journal.drop(trial.id, kind)

@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
 from typing import Any
 
-from autodo.search.jobs import Host, Job
+from autodo.search.host import Host, Job
 from autodo.search.pool import WORKER_ENVIRONMENT, Pool
 from autodo.search.trials import Failure
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from autodo.clock import now
 from autodo.errors import InputError
-from autodo.search.jobs import Host, Job, SetUp
+from autodo.search.host import Host, Job, SetUp
 from autodo.search.trials import Failure
 
 # One thread a worker: the search is parallel across trials, and small networks gain nothing from more.

@@ -16,7 +16,7 @@ from autodo.policy.policy import Policy
 from autodo.search.conclusion import entrants
 from autodo.search.folder import JOURNAL, has_journal
 from autodo.search.journal import Journal
-from autodo.search.ledger import Ledger
+from autodo.search.ledger import Ledger, one_a_pipeline_first
 from autodo.search.trials import Trial
 
 
@@ -103,7 +103,9 @@ def read_result(ledger: Ledger, out: Path | None) -> Result:
         return replace(Policy.from_bytes(content), about=about | {"autodo": autodo.__version__})
 
     kept = journal.holders("policy")
-    best_first = dict.fromkeys([conclusion["shipped"], *(at for at in rows if at >= 0 and at in kept)])
+    ranked = [trial for trial in ledger.ranked() if trial.id in kept]
+    top = {trial.id for trial in one_a_pipeline_first(ranked)[: journal.fact("top_k")]}
+    best_first = dict.fromkeys([conclusion["shipped"], *(trial.id for trial in ranked if trial.id in top)])
     policies = [policy_of(rows[at]) for at in list(best_first)[: journal.fact("top_k")]]
     name, baseline_estimate = conclusion["baseline"]
     return Result(

@@ -19,7 +19,8 @@ from autodo.search.cluster import ClusterPool
 from autodo.search.conclusion import Testing, conclude, entrants
 from autodo.search.driver import Driver, every_trial_failed, run_jobs
 from autodo.search.folder import open_journal, write_outputs
-from autodo.search.jobs import Brought, Probe, SetUp
+from autodo.search.host import Brought, SetUp
+from autodo.search.jobs import Probe
 from autodo.search.journal import Journal
 from autodo.search.ledger import KEPT_TRIALS, Ledger
 from autodo.search.local import LocalPool

@@ -1,0 +1,82 @@
+"""A worker's side of the search: what it is sent once, and what it keeps between jobs."""
+
+import pickle
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from autodo.agents import Agent
+from autodo.clock import watchdog
+from autodo.errors import Diverged, InputError, describe
+from autodo.evaluation.players import Rule, declared
+from autodo.problems.reading import Reading
+from autodo.problems.simulator import Simulator
+from autodo.problems.task import Task
+from autodo.problems.user_code import import_file_again
+from autodo.search.trials import Failure
+
+
+class Brought(NamedTuple):
+    """Everything of the user's that workers need, sent to each of them once."""
+
+    simulators: dict[str, Simulator]
+    rules: dict[str, Rule]
+    agents: dict[str, Agent]
+
+
+class Job(Protocol):
+    def run(self, host: "Host") -> Any: ...
+
+
+class Host:
+    """What a worker keeps between jobs."""
+
+    brought: Brought
+
+    def __init__(self) -> None:
+        self._role = ""
+        self._task: Task | None = None
+
+    def run(self, job: Job) -> Any:
+        try:
+            return job.run(self)
+        except InputError as error:
+            return Failure("input", str(error))
+        except Diverged as error:
+            return Failure("diverged", f"Diverged: {error}.")
+        except (Exception, SystemExit) as error:
+            # The simulator may be in any state now.
+            self.close()
+            return Failure("error", describe(error))
+        finally:
+            watchdog.stop()
+
+    def task(self, role: str, reading: Reading) -> Task:
+        if self._task is None or role != self._role:
+            self.close()
+            self.hold(role, Task(self.brought.simulators[role], reading))
+        assert self._task
+        return self._task
+
+    def hold(self, role: str, task: Task) -> None:
+        self._role, self._task = role, task
+
+    def close(self) -> None:
+        task, self._task = self._task, None
+        if task:
+            task.close()
+
+    @property
+    def scores_plainly(self) -> bool:
+        """A vector form has no `info` for each lane, and rules must meet the same episodes as policies."""
+        return any("info" in declared(rule) for rule in self.brought.rules.values())
+
+
+@dataclass(frozen=True)
+class SetUp:
+    brought: bytes
+    files: dict[str, str]
+
+    def run(self, host: Host) -> None:
+        for name, path in self.files.items():
+            import_file_again(name, path)
+        host.brought = pickle.loads(self.brought)
