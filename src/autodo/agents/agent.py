@@ -13,12 +13,7 @@ from autodo.policy.network import ACTIVATIONS
 
 
 def tuned(
-    default: Any,
-    domain: Domain | None = None,
-    *,
-    static: bool = False,
-    least: float = 0,
-    most: float = math.inf,
+    default: Any, domain: Domain | None = None, *, static: bool = False, least: float = 0, most: float = math.inf
 ) -> Any:
     """A setting, searched if it has a `domain`. It is `static` if it changes a shape or a Python branch."""
     return field(default=default, metadata={"domain": domain, "static": static, "least": least, "most": most})

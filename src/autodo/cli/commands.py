@@ -51,8 +51,7 @@ def fit(
     max_trials: Annotated[int | None, Option(help="Start no more trials than this.")] = None,
     search: Annotated[str, Option(help="auto, lds, lds-bo, random, or Nested(...).")] = "auto",
     agent: Annotated[
-        list[str] | None,
-        Option("--agent", "--agents", help="ppo, 'PPO(gamma=0.9)' or file.py:Name. Repeatable."),
+        list[str] | None, Option("--agent", "--agents", help="ppo, 'PPO(gamma=0.9)' or file.py:Name. Repeatable.")
     ] = None,
     baseline: Annotated[list[str] | None, Option(help="Your present rule: NAME=file.py:rule. Repeatable.")] = None,
     test: Annotated[str | None, Option(help="Another simulator, for the final score.")] = None,
@@ -116,12 +115,7 @@ def evaluate(
 
 
 def _simulator(
-    problem: str,
-    horizon: str | None,
-    cut: int | None,
-    discount: float,
-    arguments: list[str] | None,
-    history: int = 1,
+    problem: str, horizon: str | None, cut: int | None, discount: float, arguments: list[str] | None, history: int = 1
 ) -> autodo.Simulator:
     reading: dict[str, Any] = {"horizon": horizon and literal(horizon), "max_episode_steps": cut, "discount": discount}
     return autodo.Simulator(problem, **reading | {"history": history} | keywords(arguments or []))

@@ -54,10 +54,7 @@ class SupplyChain:
 
         most = int(self.capacities.max()) * periods
         self.observation_space: Space[Any] = spaces.Box(
-            -10 * most if backlog else 0,
-            max(most, self.initial_stock.max()),
-            (stages + self._memory,),
-            np.int32,
+            -10 * most if backlog else 0, max(most, self.initial_stock.max()), (stages + self._memory,), np.int32
         )
         action_type = np.int16 if self.capacities.max() < 2**15 else np.int32
         self.action_space: Space[Any] = spaces.Box(np.zeros(stages), self.capacities, dtype=action_type)

@@ -30,16 +30,13 @@ def cautious_value(critic: Network, twins: Any, features: Any, choices: Any) -> 
     return jnp.minimum(*twin_values(critic, twins, features, choices))
 
 
-def fit_twins(critic: Network, state: Any, features: Any, choices: Any, goals: Any, rate: Any, follow: Any) -> Any:
-    """One gradient step towards `goals`, with the target moved a share `follow` of the way."""
+def fit_twins(critic: Network, state: Any, batch: Any, later: Any, rate: Any, follow: Any) -> Any:
+    """One gradient step towards the rewards plus `later` values. The target moves a share `follow` of the way."""
+    features, choices, goals = batch.features, batch.choices, batch.rewards + batch.discounts * later
 
     def loss(twins: Any) -> Any:
         return sum(((values - goals) ** 2).mean() for values in twin_values(critic, twins, features, choices))
 
     gradient = jax.grad(loss)(state["twins"])
     twins, moments = optimisers.descend(optimisers.adam(), state["twins"], state["moments"], gradient, rate, MOST_NORM)
-    return {
-        "twins": twins,
-        "target": state["target"] + follow * (twins - state["target"]),
-        "moments": moments,
-    }
+    return {"twins": twins, "target": state["target"] + follow * (twins - state["target"]), "moments": moments}

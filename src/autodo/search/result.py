@@ -86,19 +86,12 @@ def read_result(ledger: Ledger, out: Path | None) -> Result:
         "reasons": ["The search has not reached its final test. Call fit on this folder to finish it."],
         "test_episodes": 0,
     }
-    summary = journal.fact("summary") | {
-        "trials": len(ledger.trials),
-        "test_episodes": conclusion["test_episodes"],
-    }
+    summary = journal.fact("summary") | {"trials": len(ledger.trials), "test_episodes": conclusion["test_episodes"]}
     rows = {trial.id: trial for trial in (*ledger.ranked(), *ledger.baselines)}
 
     def policy_of(trial: Trial) -> Policy:
         content = journal.blob(trial.id, "policy") or b""
-        about = {
-            "agent": trial.agent,
-            "trial": trial.id if trial.id >= 0 else None,
-            "settings": trial.settings,
-        }
+        about = {"agent": trial.agent, "trial": trial.id if trial.id >= 0 else None, "settings": trial.settings}
         about |= {name: summary[name] for name in ("problem", "max_episode_steps", "capped")}
         return replace(Policy.from_bytes(content), about=about | {"autodo": autodo.__version__})
 
@@ -126,25 +119,11 @@ def _leaderboard(ledger: Ledger) -> "polars.DataFrame":
     scored = sorted([*ledger.ranked(), *ledger.baselines], key=lambda trial: -(trial.score or 0.0))
     columns = {
         **{"trial": int, "agent": str, "status": str, "score": float, "steps": int, "seconds": float},
-        **{
-            "episodes": int,
-            "return_to_cut": float,
-            "seed": int,
-            "origin": str,
-            "settings": str,
-            "error": str,
-        },
+        **{"episodes": int, "return_to_cut": float, "seed": int, "origin": str, "settings": str, "error": str},
     }
     rows = [
         (
-            *(
-                trial.id if trial.id >= 0 else None,
-                trial.agent,
-                trial.status,
-                trial.score,
-                trial.steps,
-                trial.seconds,
-            ),
+            *(trial.id if trial.id >= 0 else None, trial.agent, trial.status, trial.score, trial.steps, trial.seconds),
             *(len(ledger.merits.get(trial.id, ())), trial.to_cut, trial.seed if trial.id >= 0 else None),
             *(trial.origin, json.dumps(trial.settings), trial.error),
         )

@@ -49,11 +49,7 @@ def fitness_of(
 ) -> tuple[Array, int]:
     """Each member's mean merit, and the steps that took."""
     episodes = min(episodes * (VECTOR_EPISODE_FACTOR if task.reading.vector else 1), task.most_lanes())
-    seeds, at_once, played = (
-        rng.integers(SEED_LIMIT, size=episodes),
-        task.most_lanes() // episodes,
-        NOTHING_PLAYED,
-    )
+    seeds, at_once, played = (rng.integers(SEED_LIMIT, size=episodes), task.most_lanes() // episodes, NOTHING_PLAYED)
     # Running on past a long cut costs half as much again and changes few rankings; validation still does it.
     past_cut = task.reading.limit <= 100
     for start in range(0, len(members), at_once):

@@ -36,11 +36,7 @@ class DQN(ReplayAgent):
 
     def init(self, sizes: Sizes, rng: np.random.Generator) -> State:
         values = self.actor(sizes).init(rng, 0.1)
-        return {
-            "actor": values,
-            "target": values.copy(),
-            "moments": optimisers.start(optimisers.adam(), values),
-        }
+        return {"actor": values, "target": values.copy(), "moments": optimisers.start(optimisers.adam(), values)}
 
     def explore(self, outputs: Array, noise: Array, chance: Array, steps: int) -> Array:
         epsilon = max(self.epsilon, 1 - steps / self.exploration)

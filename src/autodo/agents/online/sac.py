@@ -59,16 +59,7 @@ class SAC(ReplayAgent):
             return critics.cautious_value(critic, twins, features, jnp.tanh(raw)) - temperature * log_p, log_p
 
         later, _ = soft_value(state["actor"], state["critics"]["target"], batch.next_features, batch.noise[:, 0])
-        goals = batch.rewards + batch.discounts * later
-        fitted = critics.fit_twins(
-            critic,
-            state["critics"],
-            batch.features,
-            batch.choices,
-            goals,
-            self.learning_rate,
-            self.target_rate,
-        )
+        fitted = critics.fit_twins(critic, state["critics"], batch, later, self.learning_rate, self.target_rate)
 
         def loss(parameters: Any) -> tuple[Any, Any]:
             value, log_p = soft_value(parameters, fitted["twins"], batch.features, batch.noise[:, 1])
@@ -76,18 +67,8 @@ class SAC(ReplayAgent):
 
         gradient, entropy = jax.grad(loss, has_aux=True)(state["actor"])
         parameters, moments = optimisers.descend(
-            optimisers.adam(),
-            state["actor"],
-            state["moments"],
-            gradient,
-            self.learning_rate,
-            critics.MOST_NORM,
+            optimisers.adam(), state["actor"], state["moments"], gradient, self.learning_rate, critics.MOST_NORM
         )
         shortfall = jnp.clip(self.entropy - entropy / sizes.quantities, -1, 1)
         log_temperature = state["log_temperature"] + self.learning_rate * shortfall
-        return {
-            "actor": parameters,
-            "moments": moments,
-            "critics": fitted,
-            "log_temperature": log_temperature,
-        }
+        return {"actor": parameters, "moments": moments, "critics": fitted, "log_temperature": log_temperature}

@@ -51,16 +51,7 @@ class TD3(ReplayAgent):
         blur = self.smoothing * jnp.clip(batch.noise[:, 0], -2.5, 2.5)
         next_choices = jnp.clip(jnp.tanh(actor(state["target"], batch.next_features, jnp)) + blur, -1, 1)
         later = critics.cautious_value(critic, state["critics"]["target"], batch.next_features, next_choices)
-        goals = batch.rewards + batch.discounts * later
-        fitted = critics.fit_twins(
-            critic,
-            state["critics"],
-            batch.features,
-            batch.choices,
-            goals,
-            self.learning_rate,
-            self.target_rate,
-        )
+        fitted = critics.fit_twins(critic, state["critics"], batch, later, self.learning_rate, self.target_rate)
 
         def loss(parameters: Any) -> Any:
             outputs = actor(parameters, batch.features, jnp)
@@ -76,10 +67,4 @@ class TD3(ReplayAgent):
         turn = state["actors_turn"]
         parameters, moments = jax.lax.cond(turn, improve, lambda *same: same, state["actor"], state["moments"])
         target = state["target"] + self.target_rate * (parameters - state["target"])
-        return {
-            "actor": parameters,
-            "target": target,
-            "moments": moments,
-            "critics": fitted,
-            "actors_turn": ~turn,
-        }
+        return {"actor": parameters, "target": target, "moments": moments, "critics": fitted, "actors_turn": ~turn}
