@@ -28,6 +28,7 @@ class Actions(Codec):
         self._quantity_columns = np.flatnonzero(self.kinds == "number")
         self._head_columns = np.flatnonzero(self.kinds != "number")
         self._first_options = self.low[self._head_columns]
+        self._any_offset = bool(self._first_options.any())
         self.quantities = len(self._quantity_columns)
         self.heads = tuple(int(size) for size in (self.high - self.low + 1)[self._head_columns])
         self.options = sum(self.heads)
@@ -81,7 +82,7 @@ class Actions(Codec):
 
     def rows(self, choices: Array) -> Array:
         if not self.quantities:
-            return choices + self._first_options
+            return choices + self._first_options if self._any_offset else choices
         units = choices[:, : self.quantities]
         if not self.bounded:
             # Without bounds the scale is unknown; sinh covers 0.1 and 10,000 within a few units.

@@ -92,6 +92,7 @@ class Codec:
         self.kinds = np.repeat([field.kind for field in self.fields], widths)
         self.whole = np.repeat([field.dtype.kind != "f" for field in self.fields], widths)
         self.is_one_array = "kind" in description
+        self._is_discrete = description.get("kind") == "category" and not description["shape"]
         self.has_categories = bool((self.kinds == "category").any())
 
     @property
@@ -129,6 +130,8 @@ class Codec:
 
     def values(self, rows: Array) -> Sequence[Any]:
         """Rows as separate values. A `Discrete` part becomes a Python int."""
+        if self._is_discrete:
+            return [int(number) for (number,) in rows.tolist()]
         if self.is_one_array:
             return _separate(self.fields[0], rows.astype(self.fields[0].dtype).reshape(-1, *self.fields[0].shape))
         parts = [_separate(field, array) for field, array in zip(self.fields, self._arrays(rows))]

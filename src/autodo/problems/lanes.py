@@ -195,7 +195,8 @@ class Copies(Lanes):
 class Solo(Copies):
     """One copy without masks. Arrays of one entry would cost several times what a light simulator does."""
 
-    _FLAGS = (np.broadcast_to(False, 1), np.broadcast_to(True, 1))
+    # Shared by every step, and so read-only.
+    _FLAGS = (np.frombuffer(b"\0", bool), np.frombuffer(b"\1", bool))
 
     def step(self, actions: Array, steps: Array, live: Array | None = None) -> Stepped:
         self.deadline.check()

@@ -42,14 +42,15 @@ class Memory:
     def __len__(self) -> int:
         return min(self.written, self.capacity)
 
-    def add(self, steps: list[tuple[Array, Array, Transition]]) -> None:
-        """Each entry is one step of every lane: situations, choices and what followed."""
+    def add(self, steps: list[tuple[Array, Array, Transition]]) -> int:
+        """Each entry is one step of every lane: situations, choices and what followed. Returns how many were real."""
         situations, choices, transitions = zip(*steps)
         rows = (self.written + np.arange(len(steps) * self.lanes)) % self.capacity
         for column, parts in zip(self.columns.values(), (situations, choices, *zip(*transitions))):
             if parts[0] is not None:
                 column[rows] = np.concatenate(parts)
         self.written += len(rows)
+        return int(self.columns["valid"][rows].sum())
 
     def latest(self, name: str, count: int) -> Array:
         rows = np.arange(self.written - min(count, len(self)), self.written) % self.capacity

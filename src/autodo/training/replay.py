@@ -68,8 +68,7 @@ class ReplayLearner(GradientLearner):
             else:
                 choices = choose(noise if self.actions.heads else np.tanh(noise), stream.mask)
             records.append((situations, choices, stream.step(choices)))
-        self.memory.add(records)
-        return int(np.count_nonzero([step.valid for _, _, step in records]))
+        return self.memory.add(records)
 
     def _rescale(self) -> None:
         self._rescale_at = _RESCALE_GROWTH * self.steps
