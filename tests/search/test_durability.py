@@ -187,7 +187,7 @@ def test_the_default_search_continues_its_trials_in_a_second_call(tmp_path):
 )
 def test_a_trial_is_tried_once_more_and_then_fails_alone(fault, error, finished, diary, tmp_path, monkeypatch):
     if fault == "hang":
-        monkeypatch.setattr("autodo.search.schedule._PATIENCE_WITHOUT_CLOCK", 4.0)
+        monkeypatch.setattr("autodo.search.schedule.PATIENCE_WITHOUT_CLOCK", 4.0)
     diary.script({1: [fault] * 2, 3: [fault]})
     children = psutil.Process().children()
     rows = trial_rows(scripted_fit(tmp_path, max_trials=5))
