@@ -7,8 +7,9 @@ import numpy as np
 
 from autodo.agents import Agent, PopulationAgent
 from autodo.agents.domains import Settings
+from autodo.problems.randomness import SEED_LIMIT
 from autodo.search.portfolio import portfolio
-from autodo.search.searchers import TPE, History
+from autodo.search.searchers import TPE
 from autodo.search.strategy import Field
 from autodo.search.trials import Order, Trial
 
@@ -43,10 +44,7 @@ class AutoStrategy:
         entered = _affordable(field)
         self._portfolio = deque(entry for entry in portfolio(entered, field.reading) if entry not in tried)
         self._admitted = {trial.id for trial in earlier}
-        self._histories: dict[str, History] = {}
-        for name, agent in field.agents.items():
-            space, defaults = agent.space(), agent.settings()
-            self._histories[name] = History(space, {setting: defaults[setting] for setting in space})
+        self._histories = {name: field.new_history(name) for name in field.agents}
         self._rungs: dict[int, list[float]] = defaultdict(list)
         self._best_of = dict.fromkeys(entered, -math.inf)
         self._told: dict[int, int] = {}
@@ -104,7 +102,7 @@ class AutoStrategy:
         rng, origin = self._field.rng(), "portfolio" if self._portfolio else "tpe"
         name, settings = self._portfolio.popleft() if self._portfolio else self._propose(rng)
         self._histories[name].add(settings)
-        trial = self._ledger.new_trial(name, settings, int(rng.integers(2**31)), origin)
+        trial = self._ledger.new_trial(name, settings, int(rng.integers(SEED_LIMIT)), origin)
         self._admitted.add(trial.id)
         return trial, Order()
 

@@ -104,9 +104,7 @@ class NestedStrategy:
 
     def _history_of(self, seed: int, name: str) -> History:
         if (seed, name) not in self._open:
-            agent = self._field.agents[name]
-            space, defaults = agent.space(), agent.settings()
-            self._open[seed, name] = History(space, {setting: defaults[setting] for setting in space})
+            self._open[seed, name] = self._field.new_history(name)
             self._pipelines.add({"seed": seed, "agent": name})
         return self._open[seed, name]
 

@@ -10,6 +10,7 @@ from autodo.problems.randomness import Purpose, generator
 from autodo.problems.reading import Reading
 from autodo.search.ledger import Ledger
 from autodo.search.schedule import Schedule
+from autodo.search.searchers import History
 from autodo.search.trials import Order, Trial
 
 
@@ -30,6 +31,11 @@ class Field:
     def rng(self) -> np.random.Generator:
         """Depends on the number of trials, so that a continued run does not repeat its draws."""
         return generator(Purpose.SEARCH, self.seed, len(self.ledger.trials))
+
+    def new_history(self, name: str) -> History:
+        """An agent's open settings, starting from their defaults."""
+        space, defaults = self.agents[name].space(), self.agents[name].settings()
+        return History(space, {setting: defaults[setting] for setting in space})
 
     def admits(self, trial: Trial) -> bool:
         """Whether a trial, perhaps from an earlier call, keeps to today's agents, pins and ranges."""
