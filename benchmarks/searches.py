@@ -72,11 +72,13 @@ def driver_milliseconds(search, trials=5000, measured=500):
     from autodo.problems.probe import probe
     from autodo.search.auto import AutoStrategy
     from autodo.search.driver import Driver
+    from autodo.search.host import Brought
     from autodo.search.journal import Journal
     from autodo.search.ledger import Ledger
     from autodo.search.nested import NestedStrategy
     from autodo.search.pool import Reply
-    from autodo.search.schedule import Schedule
+    from autodo.search.schedule import Costs, Schedule
+    from autodo.search.simulated import SimulatorCourse
     from autodo.search.strategy import Field
     from autodo.search.trials import Outcome
 
@@ -101,12 +103,12 @@ def driver_milliseconds(search, trials=5000, measured=500):
     with tempfile.TemporaryDirectory(dir=".") as folder:
         journal = Journal(Path(folder, "journal.sqlite"))
         journal.note(seed=0)
-        ledger, schedule = Ledger(journal), Schedule(None, 0, reading, InstantPool.size)
-        field = Field(ledger, agents, reading, schedule, InstantPool.size, trials, 0)
+        ledger, schedule = Ledger(journal), Schedule(None, 0, Costs())
+        course = SimulatorCourse(Brought({}, {}, agents), agents_named=True)
+        course.reading = reading
+        field = Field(ledger, agents, course, schedule, InstantPool.size, trials, 0)
         plan = None if search == "auto" else Nested("random", search, seeds=1000, iterations=40)
-        Driver(field, InstantPool(), [], lambda: None).search(
-            NestedStrategy(plan, field) if plan else AutoStrategy(field)
-        )
+        Driver(field, InstantPool(), lambda: None).search(NestedStrategy(plan, field) if plan else AutoStrategy(field))
     since = min(count for count in marks if count >= trials - measured)
     return 1000 * (marks[trials] - marks[since]) / (trials - since)
 

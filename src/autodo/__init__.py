@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from autodo.api import evaluate as evaluate
     from autodo.api import fit as fit
+    from autodo.collecting import collect as collect
     from autodo.errors import InputError as InputError
     from autodo.evaluation.estimates import Estimate as Estimate
     from autodo.policy.policy import Policy as Policy
     from autodo.policy.policy import load_policy as load_policy
+    from autodo.problems.logs.log import Log as Log
     from autodo.problems.simulator import Simulator as Simulator
     from autodo.search.result import Result as Result
     from autodo.search.result import load_run as load_run
@@ -20,9 +22,11 @@ __version__ = "0.1.0"
 _HOMES = {
     "Estimate": "evaluation.estimates",
     "InputError": "errors",
+    "Log": "problems.logs.log",
     "Policy": "policy.policy",
     "Result": "search.result",
     "Simulator": "problems.simulator",
+    "collect": "collecting",
     "evaluate": "api",
     "fit": "api",
     "load_policy": "policy.policy",

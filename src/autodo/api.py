@@ -6,22 +6,24 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from autodo.agents import REGISTRY, named_agents
 from autodo.clock import Deadline, now
 from autodo.errors import Diverged, InputError, as_path, describe, positive_number, whole_number
 from autodo.evaluation.episodes import play_waves
 from autodo.evaluation.estimates import Estimate, estimate
 from autodo.evaluation.players import Rule, declared, player_for
 from autodo.policy.policy import Policy, load_policy
+from autodo.problems.logs.log import Log
 from autodo.problems.probe import probe
 from autodo.problems.randomness import Purpose, generator, globals_restored
 from autodo.problems.simulator import as_simulator
-from autodo.search.host import Brought
+from autodo.search.course import Course
 from autodo.search.local import usable_cores
+from autodo.search.logged import evaluate_on_log, log_course
 from autodo.search.nested import PRESETS, Nested
 from autodo.search.result import Result
 from autodo.search.run import Progress, Request, run
 from autodo.search.searchers import Searcher
+from autodo.search.simulated import simulator_course
 
 MOST_WORKERS = 1024
 MOST_EPISODES = 10_000_000
@@ -32,8 +34,10 @@ def fit(
     *,
     time_limit: float | None = 60,
     max_trials: int | None = None,
+    max_steps: int | None = None,
     search: str | Nested | Searcher = "auto",
     agents: Any = None,
+    models: Any = None,
     baselines: Mapping[str, Rule] | None = None,
     test: Any = None,
     top_k: int = 3,
@@ -44,10 +48,11 @@ def fit(
 ) -> Result:
     """Search agents and their settings for the best policy that `time_limit` seconds allow.
 
-    `problem` is a `Simulator` or anything that one accepts. `baselines` are your present rules, by name.
-    `test` is another simulator for the final score. `workers` is a number of processes or a Ray cluster's
-    address. `out` is the run folder; calling again on it continues the search. `progress` is called a few
-    times a second. Ctrl-C ends the search early and returns the best policy so far.
+    `problem` is a `Log`, a `Prior`, a `Simulator` or anything that a `Simulator` accepts. `max_steps` caps the
+    simulator's steps, scoring included. `models` are the learnt models to train in. `baselines` are your
+    present rules, by name. `test` is another problem of the same kind for the final score. `workers` is a number
+    of processes or a Ray cluster's address. `out` is the run folder; calling again on it continues the search.
+    `progress` is called a few times a second. Ctrl-C ends the search early and returns the best policy so far.
     """
     started = now()
     if time_limit is None and max_trials is None:
@@ -56,12 +61,8 @@ def fit(
         raise InputError(f"progress must be a function that takes a Progress, not {progress!r}.")
     if not isinstance(workers, str):
         workers = usable_cores() if workers is None else whole_number("workers", workers, most=MOST_WORKERS)
-    simulators = {"train": as_simulator(problem)}
-    if test is not None:
-        simulators["test"] = simulators["train"].read_alike(test)
     request = Request(
-        Brought(simulators, _rules(baselines), named_agents(REGISTRY if agents is None else agents)),
-        agents_named=agents is not None,
+        _course(problem, test, agents, _rules(baselines), models, max_steps),
         nested=_nested(search),
         time_limit=None if time_limit is None else positive_number("time_limit", time_limit),
         max_trials=None if max_trials is None else whole_number("max_trials", max_trials),
@@ -73,6 +74,12 @@ def fit(
         started=started,
     )
     return run(request)
+
+
+def _course(problem: Any, test: Any, agents: Any, rules: dict[str, Rule], models: Any, max_steps: Any) -> Course:
+    if isinstance(problem, Log):
+        return log_course(problem, test, agents, rules, models, max_steps)
+    return simulator_course(problem, test, agents, rules, models, max_steps)
 
 
 def _nested(search: Any) -> Nested | None:
@@ -103,6 +110,8 @@ def evaluate(policy: Any, problem: Any, episodes: int = 1000, seed: int = 0) -> 
         policy = load_policy(policy)
     if not isinstance(policy, Policy) and (not callable(policy) or isinstance(policy, type)):
         raise InputError(f"evaluate takes a policy, a policy file or a function of the observation, not {policy!r}.")
+    if isinstance(problem, Log):
+        return evaluate_on_log(policy, problem)
     simulator = as_simulator(problem)
     try:
         with globals_restored(), closing(probe(simulator, None, only_to_score=True)) as task:

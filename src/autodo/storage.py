@@ -18,6 +18,15 @@ Array = NDArray[Any]
 LARGEST_ARCHIVE = 2**30
 
 
+class NewerFormat(Exception):
+    pass
+
+
+def check_version(header: Mapping[str, Any], newest: int) -> None:
+    if header["version"] > newest:
+        raise NewerFormat(f"format version {header['version']}; this one reads up to {newest}")
+
+
 def write_whole(path: Path, content: bytes) -> None:
     """Replace `path` in one step, so that a reader or a crash finds the old content or the new."""
     draft = path.parent / f".{path.name}.{os.getpid()}.part"

@@ -8,7 +8,7 @@ from autodo import Simulator
 from autodo.agents import DQN, PPO, REGISTRY, GradientAgent, OnPolicyAgent, PopulationAgent
 from autodo.errors import Diverged
 from autodo.learning import critics
-from autodo.policy.policy import Policy
+from autodo.policy.policy import policy_from_bytes
 from autodo.problems.probe import probe
 from autodo.training import gradient, learner_for
 from autodo.training.learner import Slice
@@ -97,7 +97,7 @@ def test_a_checkpoint_holds_everything(name):
 def test_its_policy_survives_saving_and_batching(name):
     policy = policy_of(trained(agent := quick(name), task_for(agent, MatchTheSign), 600))
     observations = np.linspace(-1, 1, 7)[:, None]
-    singly = [Policy.from_bytes(policy.to_bytes()).act(observation) for observation in observations]
+    singly = [policy_from_bytes(policy.to_bytes()).act(observation) for observation in observations]
     np.testing.assert_allclose(policy.act_batch(observations), singly, atol=1e-5)
 
 

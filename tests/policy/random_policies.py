@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
 from autodo.policy.actions import Actions
+from autodo.policy.bodies import Dense
 from autodo.policy.codec import Codec, describe_space
 from autodo.policy.inputs import Inputs, Scaling
 from autodo.policy.policy import Policy
@@ -48,7 +49,7 @@ def samples(space, seed, count=3):
     return [space.sample() for _ in range(count)]
 
 
-def random_policy(observations, actions, seed=0, horizon=None, history=1, **details):
+def random_policy(observations, actions, seed=0, horizon=None, history=1, activation="tanh", **details):
     """Weights are float64, so that rounding does not depend on how many rows a product has."""
     codec = Codec(describe_space(observations, "observation"), "observation")
     inputs, rng = (
@@ -57,4 +58,9 @@ def random_policy(observations, actions, seed=0, horizon=None, history=1, **deta
     )
     sizes = [inputs.features, 5, inputs.actions.outputs]
     layers = [(rng.normal(size=shape), rng.normal(size=shape[1])) for shape in zip(sizes, sizes[1:])]  # noqa: RUF007
-    return Policy(inputs, Scaling(rng.normal(size=inputs.numbers), rng.random(inputs.numbers)), layers, **details)
+    return Policy(
+        inputs,
+        Scaling(rng.normal(size=inputs.numbers), rng.random(inputs.numbers)),
+        Dense(layers, activation),
+        **details,
+    )

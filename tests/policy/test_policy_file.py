@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from random_policies import any_space, quick, random_policy, samples, seeds
 from shortcuts import python
 
-from autodo import InputError, Policy, load_policy
-from autodo.policy.policy import FORMAT_VERSION, MODES
+from autodo import InputError, load_policy
+from autodo.policy.policy import FORMAT_VERSION, MODES, policy_from_bytes
 from autodo.storage import pack, unpack
 
 SHOP = spaces.Dict(day=spaces.Discrete(7), stock=spaces.Box(0, 100, (2,)))
@@ -29,7 +29,7 @@ horizons = st.sampled_from([None, 3, 40])
 @given(any_space, any_space, seeds, horizons, st.integers(1, 3), st.sampled_from(MODES))
 def test_a_saved_policy_takes_the_same_legal_actions(observations, actions, seed, horizon, history, mode):
     policy = random_policy(observations, actions, seed, horizon, history, mode=mode, activation="relu")
-    loaded = Policy.from_bytes(policy.to_bytes())
+    loaded = policy_from_bytes(policy.to_bytes())
     assert loaded.to_bytes() == policy.to_bytes()
     ours, theirs = policy.start(seed), loaded.start(seed)
     for observation in samples(observations, seed):
@@ -53,14 +53,14 @@ def test_the_three_ways_of_acting_agree(observations, actions, seed, horizon):
 @given(st.integers(0, len(CONTENT) - 1))
 def test_a_file_cut_short_is_refused(length):
     with pytest.raises(InputError, match="damaged"):
-        Policy.from_bytes(CONTENT[:length])
+        policy_from_bytes(CONTENT[:length])
 
 
 def test_a_changed_byte_never_gives_another_policy():
     for at in range(0, len(CONTENT), 3):
         with suppress(InputError):
             damaged = CONTENT[:at] + bytes([CONTENT[at] ^ 1 << at % 8]) + CONTENT[at + 1 :]
-            assert Policy.from_bytes(damaged).to_bytes() == CONTENT
+            assert policy_from_bytes(damaged).to_bytes() == CONTENT
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_a_changed_byte_never_gives_another_policy():
 def test_parts_that_do_not_fit_are_refused(header, arrays, message):
     good_header, good_arrays = unpack(CONTENT)
     with pytest.raises(InputError, match=message):
-        Policy.from_bytes(pack(good_header | header, good_arrays | arrays))
+        policy_from_bytes(pack(good_header | header, good_arrays | arrays))
 
 
 def test_a_pickle_is_never_run(tmp_path):
@@ -93,7 +93,7 @@ def test_a_pickle_is_never_run(tmp_path):
         np.save(member, np.array([Marker()]), allow_pickle=True)
     for content in (inside.getvalue(), pickle.dumps(Marker())):
         with pytest.raises(InputError, match="not a policy file"):
-            Policy.from_bytes(content)
+            policy_from_bytes(content)
     assert not (tmp_path / "ran").exists()
 
 

@@ -16,12 +16,14 @@ from autodo.clock import now
 from autodo.problems.reading import Reading
 from autodo.search import LDS, TPE, History, Nested, Random
 from autodo.search.driver import Driver
+from autodo.search.host import Brought
 from autodo.search.jobs import ScoreBaseline, Train
 from autodo.search.journal import Journal
 from autodo.search.ledger import Ledger
 from autodo.search.nested import PRESETS, NestedStrategy
 from autodo.search.pool import Pool
-from autodo.search.schedule import Schedule
+from autodo.search.schedule import Costs, Schedule
+from autodo.search.simulated import SimulatorCourse
 from autodo.search.strategy import Field
 from autodo.search.trials import Failure, Outcome
 
@@ -102,9 +104,11 @@ class Bench(Pool):
 def search(plan, bench, max_trials=None, path=None, time_limit=None, seed=0, agents=AGENTS):
     reading = Reading({}, {}, masked=False, batched_step_seconds=1e-6)
     with closing(Journal(path)) as journal, journal.writing_ahead():
-        schedule = Schedule(time_limit, now(), reading, bench.size)
-        field = Field(Ledger(journal), agents, reading, schedule, bench.size, max_trials, seed)
-        Driver(field, bench, [], lambda: None).search(NestedStrategy(plan, field))
+        schedule = Schedule(time_limit, now(), Costs())
+        course = SimulatorCourse(Brought({}, {}, agents), agents_named=True)
+        course.reading = reading
+        field = Field(Ledger(journal), agents, course, schedule, bench.size, max_trials, seed)
+        Driver(field, bench, lambda: None).search(NestedStrategy(plan, field))
         field.ledger.pause_all()
     return field.ledger
 

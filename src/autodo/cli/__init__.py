@@ -3,7 +3,8 @@
 import os
 import sys
 
-from autodo.cli.commands import app
+from autodo.cli import commands as commands
+from autodo.cli.options import app
 from autodo.errors import InputError
 
 

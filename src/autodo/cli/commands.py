@@ -1,60 +1,75 @@
-"""Each command reads its options and calls the library function of the same name."""
+"""`fit` and `evaluate`: each reads its options and calls the library function of the same name.
+
+The search is imported where it is used, so that `--help` and the deploying commands start quickly.
+"""
 
 import json
-import os
 import re
 import sys
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 import autodo
-from autodo.agents import REGISTRY, Choice, LogUniform, Uniform
-from autodo.cli.display import progress_display, show_result
-from autodo.cli.expressions import build, keywords, literal
-from autodo.search import LDS, TPE, Nested, Random
-from autodo.search.folder import new_folder
-from autodo.search.result import estimate_json
+from autodo.cli.expressions import build, literal
+from autodo.cli.options import (
+    Arguments,
+    AsJson,
+    Cut,
+    Discount,
+    Horizon,
+    PolicyOrRule,
+    Seed,
+    app,
+    policy_or_rule,
+    simulator_from,
+)
+from autodo.cli.tables import log_from, names_table
 
-app = typer.Typer(help=autodo.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-
-_NAMES = REGISTRY | {kind.__name__.lower(): kind for kind in (Choice, LogUniform, Uniform, LDS, TPE, Random, Nested)}
-
-Problem = Annotated[str, Argument(help="A Gymnasium id, file.py:Name or module:Name.", show_default=False)]
-Horizon = Annotated[str | None, Option(help="The steps after which the task really ends, or 'false' if it never does.")]
-Cut = Annotated[int | None, Option(help="Cut episodes after this many steps, without ending the task.")]
-Discount = Annotated[float, Option(help="The weight of each next step's reward in a score.")]
-Arguments = Annotated[list[str] | None, Option("--arg", help="NAME=VALUE for the simulator. Repeatable.")]
-Seed = Annotated[int, Option(help="Seeds every random draw.")]
-AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-
-
-def _version(asked: bool) -> None:
-    if asked:
-        print(autodo.__version__)
-        raise typer.Exit
+Problem = Annotated[
+    str, Argument(help="A Gymnasium id, file.py:Name, module:Name, or a table of past decisions.", show_default=False)
+]
 
 
-@app.callback()
-def _options(version: Annotated[bool, Option("--version", callback=_version, is_eager=True)] = False) -> None:
-    pass
+def _column(meaning: str) -> Any:
+    return Option(help=meaning, rich_help_panel="Columns of a table", metavar="COLUMN")
+
+
+Action = Annotated[list[str] | None, _column("What was decided. Repeatable.")]
+Reward = Annotated[list[str] | None, _column("What came of it; more is better.")]
+Cost = Annotated[list[str] | None, _column("What came of it; less is better.")]
+State = Annotated[list[str] | None, _column("What was known when deciding. Default: all other columns. Repeatable.")]
+Ignore = Annotated[list[str] | None, _column("Leave out. Repeatable.")]
+Categorical = Annotated[list[str] | None, _column("Numbers that are labels. Repeatable.")]
+Numeric = Annotated[list[str] | None, _column("Numbers that are amounts. Repeatable.")]
+Episode = Annotated[list[str] | None, _column("Which episode a row belongs to. Repeatable.")]
+Time = Annotated[str | None, _column("The order of rows within an episode.")]
+NextState = Annotated[list[str] | None, _column("The state that followed, one for each state column. Repeatable.")]
+Terminated = Annotated[str | None, _column("Marks a real ending.")]
+Propensity = Annotated[str | None, _column("The probability with which the action was taken.")]
+Allowed = Annotated[str | None, _column("Lists the actions that were open.")]
+Group = Annotated[str | None, _column("Who owns several episodes, such as a patient or a shop.")]
 
 
 @app.command()
 def fit(
+    context: Context,
     problem: Problem,
     time_limit: Annotated[str, Option(help="Seconds for the whole call, or 'none' with --max-trials.")] = "60",
     out: Annotated[Path | None, Option(help="The run folder; an existing run goes on. Default: a new one.")] = None,
     max_trials: Annotated[int | None, Option(help="Start no more trials than this.")] = None,
+    max_steps: Annotated[int | None, Option(help="Take no more simulator steps than this, scoring included.")] = None,
     search: Annotated[str, Option(help="auto, lds, lds-bo, random, or Nested(...).")] = "auto",
     agent: Annotated[
         list[str] | None, Option("--agent", "--agents", help="ppo, 'PPO(gamma=0.9)' or file.py:Name. Repeatable.")
     ] = None,
+    model: Annotated[
+        list[str] | None, Option("--model", "--models", help="A learnt model to train in, or none. Repeatable.")
+    ] = None,
     baseline: Annotated[list[str] | None, Option(help="Your present rule: NAME=file.py:rule. Repeatable.")] = None,
-    test: Annotated[str | None, Option(help="Another simulator, for the final score.")] = None,
+    test: Annotated[str | None, Option(help="Another problem of the same kind, for the final score.")] = None,
     top_k: Annotated[int, Option(help="How many of the best policies to save.")] = 3,
     workers: Annotated[str | None, Option(help="A number of processes, or a Ray cluster's address.")] = None,
     horizon: Horizon = None,
@@ -64,23 +79,41 @@ def fit(
     arg: Arguments = None,
     seed: Seed = 0,
     as_json: AsJson = False,
+    action: Action = None,
+    reward: Reward = None,
+    cost: Cost = None,
+    state: State = None,
+    ignore: Ignore = None,
+    categorical: Categorical = None,
+    numeric: Numeric = None,
+    episode: Episode = None,
+    time: Time = None,
+    next_state: NextState = None,
+    terminated: Terminated = None,
+    propensity: Propensity = None,
+    allowed: Allowed = None,
+    group: Group = None,
 ) -> None:
-    """Find the best policy for a simulator within a time limit."""
+    """Find the best policy within a time limit."""
+    from autodo.cli.display import progress_display, show_result
+    from autodo.search.folder import new_folder
+
+    names = _names()
     with redirect_stdout(sys.stderr):
-        simulator = _simulator(problem, horizon, max_episode_steps, discount, arg, history)
-        listed = [name for text in agent or () for name in ([text] if "(" in text else text.split(","))]
+        brought = _problem(problem, context.params)
         options: dict[str, Any] = {
             "time_limit": None if time_limit.lower() == "none" else literal(time_limit),
-            "search": build(search, _NAMES),
-            "agents": [build(name.strip(), _NAMES) for name in listed] or None,
+            "search": build(search, names),
+            "agents": [build(name, names) for name in _listed(agent)] or None,
+            "models": _listed(model) or None,
             "baselines": dict(map(_named_rule, baseline or ())),
             "workers": int(workers) if workers and workers.removeprefix("-").isdecimal() else workers,
-            **{"max_trials": max_trials, "test": test, "top_k": top_k, "seed": seed},
+            **{"max_trials": max_trials, "max_steps": max_steps, "test": test, "top_k": top_k, "seed": seed},
         }
     folder = out or new_folder(problem)
     try:
         with progress_display() as progress:
-            result = autodo.fit(simulator, out=folder, progress=progress, **options)
+            result = autodo.fit(brought, out=folder, progress=progress, **options)
     finally:
         if not out:
             with suppress(OSError):
@@ -94,9 +127,8 @@ def fit(
 
 @app.command()
 def evaluate(
-    policy: Annotated[
-        str, Argument(help="A policy file, a run folder, or a rule as file.py:Name.", show_default=False)
-    ],
+    context: Context,
+    policy: PolicyOrRule,
     problem: Problem,
     episodes: Annotated[int, Option(help="How many episodes to play.")] = 1000,
     horizon: Horizon = None,
@@ -105,27 +137,52 @@ def evaluate(
     arg: Arguments = None,
     seed: Seed = 0,
     as_json: AsJson = False,
+    action: Action = None,
+    reward: Reward = None,
+    cost: Cost = None,
+    state: State = None,
+    ignore: Ignore = None,
+    categorical: Categorical = None,
+    numeric: Numeric = None,
+    episode: Episode = None,
+    time: Time = None,
+    next_state: NextState = None,
+    terminated: Terminated = None,
+    propensity: Propensity = None,
+    allowed: Allowed = None,
+    group: Group = None,
 ) -> None:
-    """Estimate what a policy or a rule earns in a simulator."""
+    """Estimate what a policy or a rule earns."""
+    from autodo.search.result import estimate_json
+
     with redirect_stdout(sys.stderr):
-        candidate = _policy_or_rule(policy)
-        simulator = _simulator(problem, horizon, max_episode_steps, discount, arg)
-        estimate = autodo.evaluate(candidate, simulator, episodes, seed)
-    print(json.dumps(estimate_json(estimate)) if as_json else f"{estimate}, over {episodes:,} episodes")
+        candidate, brought = policy_or_rule(policy), _problem(problem, context.params)
+        estimate = autodo.evaluate(candidate, brought, episodes, seed)
+    basis = "estimated from the log" if isinstance(brought, autodo.Log) else f"over {episodes:,} episodes"
+    print(json.dumps(estimate_json(estimate)) if as_json else f"{estimate}, {basis}")
 
 
-def _simulator(
-    problem: str, horizon: str | None, cut: int | None, discount: float, arguments: list[str] | None, history: int = 1
-) -> autodo.Simulator:
-    reading: dict[str, Any] = {"horizon": horizon and literal(horizon), "max_episode_steps": cut, "discount": discount}
-    return autodo.Simulator(problem, **reading | {"history": history} | keywords(arguments or []))
+def _problem(problem: str, given: dict[str, Any]) -> Any:
+    """`given` holds the command's options by name."""
+    if names_table(problem, given):
+        return log_from(problem, given)
+    horizon, cut, discount = given["horizon"], given["max_episode_steps"], given["discount"]
+    return simulator_from(problem, horizon, cut, discount, given["arg"], given.get("history", 1))
+
+
+def _names() -> dict[str, Any]:
+    """What an option's value may call."""
+    from autodo.agents import REGISTRY, Choice, LogUniform, Uniform
+    from autodo.search import LDS, TPE, Nested, Random
+
+    return REGISTRY | {kind.__name__.lower(): kind for kind in (Choice, LogUniform, Uniform, LDS, TPE, Random, Nested)}
+
+
+def _listed(texts: list[str] | None) -> list[str]:
+    return [name.strip() for text in texts or () for name in ([text] if "(" in text else text.split(","))]
 
 
 def _named_rule(text: str) -> tuple[str, Any]:
     """NAME=RULE, or a rule alone, which is named as it is written."""
     name, rule = text.split("=", 1) if re.match(r"[^=(:]+=", text) else (text.rpartition(":")[2], text)
-    return name, _policy_or_rule(rule)
-
-
-def _policy_or_rule(text: str) -> Any:
-    return build(text, {}) if ":" in text and not os.path.exists(text) else autodo.load_policy(text)
+    return name, policy_or_rule(rule)

@@ -95,6 +95,12 @@ class Actions(Codec):
         rows[:, self._head_columns] = choices[:, self.quantities :] + self._first_options
         return rows
 
+    def choices(self, rows: Array) -> Array:
+        """The inverse of `rows`."""
+        units = (rows[:, self._quantity_columns] - self._centre) / np.maximum(self._reach, 1e-300)
+        units = np.where(self._open, np.arcsinh(units) / 2, units)
+        return np.hstack([units, rows[:, self._head_columns] - self._first_options], dtype=np.float32)
+
     def legal_rows(self, rows: Array) -> Array:
         """Actions that a rule gave, with quantities rounded and clipped like a policy's."""
         self.refuse(rows, ~np.isfinite(rows), "it must be finite", name_row=False)

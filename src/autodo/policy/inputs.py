@@ -11,7 +11,7 @@ import numpy as np
 
 from autodo.errors import InputError
 from autodo.policy.actions import Actions
-from autodo.policy.codec import MOST_NUMBERS, Codec
+from autodo.policy.codec import MOST_NUMBERS, Codec, Description
 from autodo.storage import Array
 
 # A category with more values than this is seen as a number only.
@@ -97,3 +97,7 @@ class Inputs:
             features[:, self._clock_start : -1] = np.minimum(np.maximum(ramps, 0), 1) - 0.5
             features[:, -1:] = 3 * elapsed - 1.5
         return features
+
+
+def inputs_for(observation: Description, action: Description, horizon: int | None, history: int) -> Inputs:
+    return Inputs(Codec(observation, "observation"), Actions(action), horizon, history)

@@ -4,26 +4,27 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from autodo.errors import InputError, as_path
-from autodo.policy.actions import Actions
-from autodo.policy.codec import Codec
-from autodo.policy.inputs import Inputs, Scaling
-from autodo.policy.network import Layers, forward
-from autodo.storage import LARGEST_ARCHIVE, Array, pack, unpack, write_whole
+from autodo.policy.bodies import BODIES, Body, Lookup
+from autodo.policy.inputs import Inputs, Scaling, inputs_for
+from autodo.storage import LARGEST_ARCHIVE, Array, NewerFormat, check_version, pack, unpack, write_whole
 
 FORMAT = "autodo-policy"
-FORMAT_VERSION = 1
+ADAPTIVE_FORMAT = "autodo-adaptive-policy"
+# Version 1 had networks only, and so no "body".
+FORMAT_VERSION = 2
 MASK_KEY = "action_mask"
 MODES = ("greedy", "squashed", "sampled", "uniform")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Policy:
-    """A network with everything around it that turns observations into actions.
+    """A network, trees or a table, with everything around it that turns observations into actions.
 
     `mode` is "greedy" (the likeliest action), "squashed" (the same through tanh), "sampled" (with noise
     of size `spread`) or "uniform" (any legal action). `strict` is off for a simulator that was seen to leave
@@ -32,8 +33,7 @@ class Policy:
 
     inputs: Inputs
     scaling: Scaling
-    layers: Layers
-    activation: str = "tanh"
+    body: Body
     mode: str = "greedy"
     spread: Array = field(default_factory=lambda: np.ones(1))
     needs_mask: bool = False
@@ -60,12 +60,20 @@ class Policy:
         rows = self._checked_decision(situations, self._mask(observations, mask, len(situations)), self._rng)
         return self.inputs.actions.batch(rows)
 
+    def knows(self, observation: Any, step: int | None = None) -> bool:
+        """Whether a tabular policy has met this state. Other policies know every state."""
+        try:
+            situation = self._without_past(self.inputs.observations.flatten(observation)[None], step)
+        except InputError:
+            return False
+        return not isinstance(self.body, Lookup) or bool(self.body.find(situation)[0] >= 0)
+
     def decide(self, situations: Array, mask: Array | None, rng: np.random.Generator) -> Array:
         """Action rows for situations. Scoring and every way of acting go through here."""
         actions = self.inputs.actions
         if self.mode == "uniform":
             return actions.rows(actions.choose_uniformly(rng, len(situations), mask))
-        outputs = forward(self.layers, self.activation, self.inputs.encode(situations, self.scaling))
+        outputs = self.body.outputs(self.inputs, self.scaling, situations)
         if self.mode == "squashed":
             outputs = np.tanh(outputs)
         elif self.mode == "sampled":
@@ -76,6 +84,7 @@ class Policy:
         write_whole(as_path("The policy file", path), self.to_bytes())
 
     def to_bytes(self) -> bytes:
+        of_body, arrays = self.body.parts()
         header = {
             "format": FORMAT,
             "version": FORMAT_VERSION,
@@ -83,45 +92,26 @@ class Policy:
             "action": self.inputs.actions.description,
             "horizon": self.inputs.horizon,
             "history": self.inputs.history,
-            "layers": len(self.layers),
+            "body": type(self.body).__name__.lower(),
+            **of_body,
             **{name: getattr(self, name) for name in _SAVED_AS_THEY_ARE},
         }
-        arrays = {"shift": self.scaling.shift, "factor": self.scaling.factor, "spread": self.spread}
-        for at, (weights, bias) in enumerate(self.layers):
-            arrays |= {f"weights{at}": weights, f"bias{at}": bias}
-        return pack(header, arrays)
-
-    @classmethod
-    def from_bytes(cls, content: bytes, source: str = "The policy") -> "Policy":
-        try:
-            header, arrays = unpack(content)
-            if header["format"] != FORMAT:
-                raise ValueError("it holds something else")
-            if header["version"] <= FORMAT_VERSION:
-                return cls._from_parts(header, arrays)
-        except Exception as error:
-            raise InputError(
-                f"{source} is damaged or is not a policy file ({error}). Copy it again from its run folder."
-            ) from error
-        raise InputError(
-            f"{source} was saved by a newer autodo (format version {header['version']}; this one reads up to "
-            f"{FORMAT_VERSION}). Upgrade autodo."
+        return pack(
+            header, arrays | {"shift": self.scaling.shift, "factor": self.scaling.factor, "spread": self.spread}
         )
 
     @classmethod
-    def _from_parts(cls, header: dict[str, Any], arrays: dict[str, Array]) -> "Policy":
-        observations, actions = Codec(header["observation"], "observation"), Actions(header["action"])
-        inputs = Inputs(observations, actions, header["horizon"], header["history"])
+    def from_parts(cls, header: dict[str, Any], arrays: dict[str, Array]) -> "Policy":
+        inputs = inputs_for(header["observation"], header["action"], header["horizon"], header["history"])
         policy = cls(
             inputs,
             Scaling(arrays["shift"], arrays["factor"]),
-            [(arrays[f"weights{at}"], arrays[f"bias{at}"]) for at in range(header["layers"])],
+            BODIES[header.get("body", "dense")].from_parts(header, arrays),
             spread=arrays["spread"],
             **{name: header[name] for name in _SAVED_AS_THEY_ARE},
         )
-        features = inputs.encode(np.zeros((1, inputs.numbers + 1)), policy.scaling)
-        outputs = forward(policy.layers, policy.activation, features)
-        fit = outputs.shape == (1, actions.outputs) and np.isfinite(outputs + policy.spread).all()
+        outputs = policy.body.outputs(inputs, policy.scaling, np.zeros((1, inputs.numbers + 1)))
+        fit = outputs.shape == (1, inputs.actions.outputs) and np.isfinite(outputs + policy.spread).all()
         if policy.mode not in MODES or not fit:
             raise ValueError("its parts do not fit together")
         return policy
@@ -183,10 +173,16 @@ class Policy:
                     f"step is {steps[outside][0]:g}, outside this policy's horizon: steps run from 0 to "
                     f"{horizon - 1}. Start a new episode."
                 )
+        if isinstance(self.body, Lookup) and (new := self.body.find(situations) < 0).any():
+            where = f" in row {new.argmax()}" if len(new) > 1 else ""
+            raise InputError(
+                f"The state{where} is new to this tabular policy, which plays only what was logged in each state. "
+                "Follow present practice there; policy.knows(observation) tells beforehand."
+            )
         return self.decide(situations, mask, rng)
 
 
-_SAVED_AS_THEY_ARE = ("activation", "mode", "needs_mask", "strict", "about")
+_SAVED_AS_THEY_ARE = ("mode", "needs_mask", "strict", "about")
 
 
 class Episode:
@@ -207,7 +203,25 @@ class Episode:
         return inputs.actions.values(action)[0]
 
 
-def load_policy(path: str | os.PathLike[str]) -> Policy:
+def policy_from_bytes(content: bytes, source: str = "The policy") -> Any:
+    """A `Policy`, or an `AdaptivePolicy`."""
+    try:
+        header, arrays = unpack(content)
+        if header["format"] == ADAPTIVE_FORMAT:
+            return import_module("autodo.policy.adaptive").AdaptivePolicy.from_parts(header, arrays)
+        if header["format"] != FORMAT:
+            raise ValueError("it holds something else")
+        check_version(header, FORMAT_VERSION)
+        return Policy.from_parts(header, arrays)
+    except NewerFormat as error:
+        raise InputError(f"{source} was saved by a newer autodo ({error}). Upgrade autodo.") from None
+    except Exception as error:
+        raise InputError(
+            f"{source} is damaged or is not a policy file ({error}). Copy it again from its run folder."
+        ) from error
+
+
+def load_policy(path: str | os.PathLike[str]) -> Any:
     """Open a policy file. Nothing in the file is executed."""
     file = as_path("The policy file", path)
     if file.is_dir():
@@ -218,4 +232,4 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
         content = file.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read the policy file {file}: {error.strerror}.") from error
-    return Policy.from_bytes(content, str(file))
+    return policy_from_bytes(content, str(file))

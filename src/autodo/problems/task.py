@@ -4,9 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from autodo.clock import Deadline
-from autodo.policy.actions import Actions
-from autodo.policy.codec import Codec
-from autodo.policy.inputs import Inputs, Scaling
+from autodo.policy.bodies import Dense
+from autodo.policy.inputs import Scaling, inputs_for
 from autodo.policy.network import Layers
 from autodo.policy.policy import Policy
 from autodo.problems.adapter import Adapted
@@ -26,9 +25,8 @@ _KEPT_VECTORS = 16
 class Task:
     def __init__(self, simulator: Simulator, reading: Reading, envs: list[Adapted] | None = None) -> None:
         self.simulator, self.reading, self.discount = simulator, reading, simulator.discount
-        self.actions = Actions(reading.action)
-        observations = Codec(reading.observation, "observation")
-        self.inputs = Inputs(observations, self.actions, reading.horizon, simulator.history)
+        self.inputs = inputs_for(reading.observation, reading.action, reading.horizon, simulator.history)
+        self.actions = self.inputs.actions
         self.runs_past_cut = reading.horizon is None
         self.envs = [] if envs is None else envs
         self._vectors: dict[tuple[int, int], Vectorised] = {}
@@ -52,9 +50,9 @@ class Task:
         lanes.deadline = deadline
         return lanes
 
-    def policy(self, scaling: Scaling, layers: Layers, **details: Any) -> Policy:
-        reading = self.reading
-        return Policy(self.inputs, scaling, layers, needs_mask=reading.masked, strict=reading.strict, **details)
+    def policy(self, scaling: Scaling, layers: Layers, activation: str = "tanh", **details: Any) -> Policy:
+        reading, body = self.reading, Dense(layers, activation)
+        return Policy(self.inputs, scaling, body, needs_mask=reading.masked, strict=reading.strict, **details)
 
     def close(self) -> None:
         for env in (*self.envs, *(lanes.env for lanes in self._vectors.values())):

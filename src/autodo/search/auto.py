@@ -5,10 +5,8 @@ from collections import defaultdict, deque
 
 import numpy as np
 
-from autodo.agents import Agent, PopulationAgent
 from autodo.agents.domains import Settings
 from autodo.problems.randomness import SEED_LIMIT
-from autodo.search.portfolio import portfolio
 from autodo.search.searchers import TPE
 from autodo.search.strategy import Field
 from autodo.search.trials import Order, Trial
@@ -21,7 +19,6 @@ LONGEST_RUNG = 3
 FINAL_SLICES = 4
 # A finalist of another agent may trail the leader by this share of the leader's gain over the baselines.
 CONTENDER_GAP = 0.15
-_SMALL_GENERATION = 16
 
 
 def _units(slices_done: int) -> float:
@@ -29,24 +26,17 @@ def _units(slices_done: int) -> float:
     return float(2 ** max(0, slices_done - 1))
 
 
-def _affordable(field: Field) -> dict[str, Agent]:
-    """Evolution learns nothing until a whole generation has played, which a slow simulator may not allow."""
-    too_slow = _SMALL_GENERATION * field.reading.episode_seconds > 2 * field.schedule.unit
-    quick = {name: it for name, it in field.agents.items() if not (too_slow and isinstance(it, PopulationAgent))}
-    return quick or field.agents
-
-
 class AutoStrategy:
     def __init__(self, field: Field) -> None:
         self._field, self._ledger = field, field.ledger
         earlier = [trial for trial in self._ledger.trials.values() if field.admits(trial)]
         tried = [(trial.agent, trial.settings) for trial in earlier]
-        entered = _affordable(field)
-        self._portfolio = deque(entry for entry in portfolio(entered, field.reading) if entry not in tried)
+        entered = field.course.portfolio(field)
+        self._portfolio = deque(entry for entry in entered if entry not in tried)
         self._admitted = {trial.id for trial in earlier}
         self._histories = {name: field.new_history(name) for name in field.agents}
         self._rungs: dict[int, list[float]] = defaultdict(list)
-        self._best_of = dict.fromkeys(entered, -math.inf)
+        self._best_of = dict.fromkeys(dict(entered), -math.inf)
         self._told: dict[int, int] = {}
         self._new_units = self._continued_units = 0.0
         self._finalists: dict[int, int] | None = None
@@ -90,8 +80,7 @@ class AutoStrategy:
     def _contenders(self) -> list[Trial]:
         """The trials that can be continued, best first."""
         trials = [self._ledger.trials[at] for at in sorted(self._ledger.continuable & self._admitted)]
-        scored = [trial for trial in trials if trial.score is not None and trial.steps]
-        return sorted(scored, key=lambda trial: (trial.score, trial is self._ledger.leader), reverse=True)
+        return self._ledger.best_first(trial for trial in trials if trial.steps)
 
     def _explore(self) -> tuple[Trial, Order]:
         new_share = self._new_units / max(1.0, self._new_units + self._continued_units)

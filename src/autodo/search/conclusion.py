@@ -4,40 +4,27 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from autodo.clock import now
 from autodo.evaluation.episodes import NOTHING_PLAYED, Played
-from autodo.evaluation.estimates import differences, estimate, judge
+from autodo.evaluation.estimates import Estimate, Verdict, differences, estimate, judge
 from autodo.problems.reading import Reading
 from autodo.search.driver import run_jobs
 from autodo.search.host import Job
 from autodo.search.jobs import Test
-from autodo.search.ledger import Ledger
+from autodo.search.ledger import Entrants, Ledger
 from autodo.search.pool import Pool
-from autodo.search.schedule import TEST_EPISODES
 from autodo.search.trials import Failure, Trial
+from autodo.storage import Array
 
+TEST_EPISODES = 1024
 _STEPS_WITHOUT_CLOCK = 30_000
 # Time for a test that is in its last wave, or whose worker had to be started again.
-_OVERTIME = 1.5
+OVERTIME = 1.5
+_KEPT_RETURNS = 4096
 # The share of a return that must vanish past the cut before that counts as a collapse.
 _COLLAPSE = 0.1
-
-
-class Entrants(NamedTuple):
-    winner: Trial | None
-    baseline: Trial | None
-    shipped: Trial
-
-
-def entrants(ledger: Ledger) -> Entrants | None:
-    """A built-in baseline ships where it beat every trial. A user's rule is code, and cannot."""
-    winner, baselines = ledger.leader, ledger.ranked_baselines()
-    shipped, built_in = winner, next((trial for trial in baselines if trial.origin != "rule"), None)
-    if built_in and (not winner or differences(ledger.merits[built_in.id], ledger.merits[winner.id]).mean() > 0):
-        shipped = built_in
-    return Entrants(winner, baselines[0] if baselines else None, shipped) if shipped else None
 
 
 @dataclass(frozen=True)
@@ -72,7 +59,7 @@ def conclude(ledger: Ledger, field: Entrants, pool: Pool, testing: Testing, tick
             testing.patience,
         )
 
-    replies = run_jobs(pool, [partial(job, at) for at in range(len(tested))], testing.end + _OVERTIME, tick)
+    replies = run_jobs(pool, [partial(job, at) for at in range(len(tested))], testing.end + OVERTIME, tick)
     doubts = [f"The final test failed. {reply.message}" for reply in replies if isinstance(reply, Failure)][:1]
     results = {trial.id: reply for trial, reply in zip(tested, replies) if isinstance(reply, Played)}
     ours, theirs, deployed = (results.get(trial.id, NOTHING_PLAYED) if trial else NOTHING_PLAYED for trial in field)
@@ -89,14 +76,24 @@ def conclude(ledger: Ledger, field: Entrants, pool: Pool, testing: Testing, tick
         verdict.reasons.append("The baseline's reward collapses after the cut, so the gain counts what follows it.")
     if winner and shipped is not winner:
         verdict.reasons.append(f"The {shipped.agent} baseline beat every trial on validation, so it is the policy.")
+    name = baseline.agent if baseline else "none"
+    return findings(shipped, deployed.returns, name, theirs.returns, estimate(gains), verdict)
+
+
+def findings(
+    shipped: Trial, returns: Array, baseline: str, theirs: Array, gain: Estimate, verdict: Verdict
+) -> dict[str, Any]:
+    """What the journal keeps of a final test. `returns` are the shipped policy's and `theirs` the baseline's."""
     return {
         "shipped": shipped.id,
-        "score": estimate(deployed.returns),
-        "baseline": (baseline.agent if baseline else "none", estimate(theirs.returns)),
-        "gain": estimate(gains),
+        "score": estimate(returns),
+        "baseline": (baseline, estimate(theirs)),
+        "gain": gain,
         "verdict": str(verdict),
         "reasons": verdict.reasons,
-        "test_episodes": len(deployed.returns),
+        "test_episodes": len(returns),
+        # Whatever else a report shows of the test.
+        "evidence": {"returns": returns[:_KEPT_RETURNS].tolist(), "baseline_returns": theirs[:_KEPT_RETURNS].tolist()},
     }
 
 

@@ -1,6 +1,5 @@
 """The loop that keeps workers busy and records what they bring back. It runs no JAX and no simulator."""
 
-import math
 from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -8,17 +7,15 @@ from typing import Any, NamedTuple
 from autodo.clock import now
 from autodo.errors import InputError
 from autodo.search.host import Job
-from autodo.search.jobs import ScoreBaseline, Train, Validation
 from autodo.search.pool import Pool
 from autodo.search.strategy import Field, Strategy
-from autodo.search.trials import Failure, Order, Trial
+from autodo.search.trials import Failure, Trial
 
 TICK = 0.25
 # Workers stop themselves at the end of the search; this is for one that is compiling or stuck.
 _GRACE = 0.3
 _SHORTEST_SLICE = 0.15
 _HOPELESS_AFTER = 8
-_VECTOR_STRIDES = 4
 
 
 class _Running(NamedTuple):
@@ -27,17 +24,16 @@ class _Running(NamedTuple):
 
 
 class Driver:
-    def __init__(self, field: Field, pool: Pool, rules: list[str], tick: Callable[[], None]) -> None:
+    def __init__(self, field: Field, pool: Pool, tick: Callable[[], None]) -> None:
         self._field, self._ledger, self._schedule = field, field.ledger, field.schedule
         self._pool, self._tick = pool, tick
-        self._validation_seed = field.ledger.journal.fact("seed")
         self._running: dict[int, _Running] = {}
         self._replies: dict[int, Any] = {}
         self.last_error: str | None = None
         self.notes: list[str] = []
 
         known = {trial.id for trial in self._ledger.baselines}
-        entrants = [("random", "random"), ("constant", "constant"), *((name, "rule") for name in rules)]
+        entrants = [*field.course.baselines(), *((name, "rule") for name in field.course.brought.rules)]
         baselines = [Trial(-at, name, origin=kind) for at, (name, kind) in enumerate(entrants, 1) if -at not in known]
         unfinished = [trial for trial in self._ledger.trials.values() if trial.order and field.admits(trial)]
         for trial in self._ledger.trials.values():
@@ -64,7 +60,7 @@ class Driver:
     def _keep_busy(self, strategy: Strategy) -> None:
         schedule = self._schedule
         while len(self._running) < (self._pool.capacity if schedule.timed else self._pool.size):
-            late = schedule.left < _SHORTEST_SLICE + 2 * self._field.reading.episode_seconds
+            late = schedule.left < _SHORTEST_SLICE + 2 * schedule.costs.scoring
             if self._waiting and (not late or self._waiting[0].trial.id < 0):
                 entry = self._waiting.popleft()
             elif not late and (asked := strategy.ask()):
@@ -72,47 +68,7 @@ class Driver:
                 entry = _Running(asked[0], False)
             else:
                 return
-            self._running[self._pool.submit(*self._job(entry.trial))] = entry
-
-    def _job(self, trial: Trial) -> tuple[Job, float]:
-        """The job, and how long its worker may stay silent."""
-        field, schedule, order = self._field, self._schedule, trial.order or Order()
-        validation = Validation(
-            field.reading,
-            self._validation_seed,
-            schedule.validation_steps(order.units),
-            schedule.validation_seconds(order.units),
-            None if trial.id < 0 else self._ledger.yardstick,
-            order.episodes,
-        )
-        if trial.id < 0:
-            time_left = max(schedule.left, (schedule.end - now()) / 2)
-            return ScoreBaseline(trial.origin, trial.agent, validation, time_left, schedule.patience), math.inf
-        seconds, steps, pace = math.inf, math.inf, order.pace
-        checkpoint = self._ledger.journal.blob(trial.id, "checkpoint")
-        if order.steps:
-            # A trial that the time limit stopped goes on where it was, in its steps and its learning rate.
-            done = min(trial.steps, order.steps) if checkpoint else 0
-            steps, pace = max(1, order.steps - done), (pace[0] + (pace[1] - pace[0]) * done / order.steps, pace[1])
-        elif schedule.timed:
-            seconds = min(order.units * schedule.unit, max(schedule.left / 2, schedule.left - validation.seconds))
-        else:
-            steps = order.units * field.agents[trial.agent].stride * (_VECTOR_STRIDES if field.reading.vector else 1)
-        job = Train(
-            trial.agent,
-            trial.settings,
-            (field.seed, trial.seed, trial.steps),
-            checkpoint,
-            seconds,
-            steps,
-            pace,
-            keeps_checkpoint=trial.origin != "nested",
-            validation=validation,
-            time_left=schedule.left,
-            patience=schedule.patience,
-            leading=self._ledger.journal.blob(trial.id, "policy") if order.recheck else None,
-        )
-        return job, 3 * (seconds + 2 * validation.seconds) + 2 * schedule.patience
+            self._running[self._pool.submit(*self._field.course.job(self._field, entry.trial))] = entry
 
     def _record(self, entry: _Running, value: Any, strategy: Strategy) -> None:
         trial = entry.trial

@@ -32,7 +32,7 @@ def open_journal(folder: Path | None, fingerprint: str, seed: int) -> Iterator[J
             if changed:
                 raise InputError(
                     f"{folder} holds a search of a different problem ({journal.fact('summary')['problem']}): the "
-                    "simulator's source or arguments have changed. Choose another folder."
+                    "data, or the simulator's source or arguments, have changed. Choose another folder."
                 )
         elif changed or any(trial.status == "failed" for trial in trials):
             # No trial was scored, as when the simulator or its machine had a fault that has now been mended.

@@ -1,6 +1,7 @@
 """A worker's side of the search: what it is sent once, and what it keeps between jobs."""
 
 import pickle
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -9,7 +10,6 @@ from autodo.clock import watchdog
 from autodo.errors import Diverged, InputError, describe
 from autodo.evaluation.players import Rule, declared
 from autodo.problems.reading import Reading
-from autodo.problems.simulator import Simulator
 from autodo.problems.task import Task
 from autodo.problems.user_code import import_file_again
 from autodo.search.trials import Failure
@@ -18,7 +18,8 @@ from autodo.search.trials import Failure
 class Brought(NamedTuple):
     """Everything of the user's that workers need, sent to each of them once."""
 
-    simulators: dict[str, Simulator]
+    # By role: "train", and "test" if there is one.
+    problems: dict[str, Any]
     rules: dict[str, Rule]
     agents: dict[str, Agent]
 
@@ -35,6 +36,7 @@ class Host:
     def __init__(self) -> None:
         self._role = ""
         self._task: Task | None = None
+        self._kept: dict[str, tuple[Any, Any]] = {}
 
     def run(self, job: Job) -> Any:
         try:
@@ -53,9 +55,16 @@ class Host:
     def task(self, role: str, reading: Reading) -> Task:
         if self._task is None or role != self._role:
             self.close()
-            self.hold(role, Task(self.brought.simulators[role], reading))
+            self.hold(role, Task(self.brought.problems[role], reading))
         assert self._task
         return self._task
+
+    def kept(self, slot: str, key: Any, build: Callable[[], Any]) -> Any:
+        """What `build` gave for this key. A slot holds one thing, so that memory does not grow."""
+        if slot not in self._kept or self._kept[slot][0] != key:
+            self._kept.pop(slot, None)
+            self._kept[slot] = key, build()
+        return self._kept[slot][1]
 
     def hold(self, role: str, task: Task) -> None:
         self._role, self._task = role, task

@@ -1,20 +1,25 @@
 """The work that a worker does. A job is a plain value, the same for local and Ray workers."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+
 from autodo.agents import GradientAgent
 from autodo.agents.domains import Settings
 from autodo.clock import Deadline, now, watchdog
-from autodo.evaluation.episodes import Played, play_waves
+from autodo.errors import OutOfTime
+from autodo.evaluation.episodes import Played, play, play_waves
 from autodo.evaluation.estimates import FEWEST_TEST_EPISODES, differences, standard_error
 from autodo.evaluation.players import Player, PolicyPlayer, player_for
-from autodo.policy.policy import Policy
+from autodo.policy.policy import Policy, policy_from_bytes
 from autodo.problems.probe import probe
-from autodo.problems.randomness import Purpose, generator
+from autodo.problems.randomness import SEED_LIMIT, Purpose, generator
 from autodo.problems.reading import Reading
+from autodo.search.course import Sample
 from autodo.search.host import Host
 from autodo.search.schedule import PATIENCE_WITHOUT_CLOCK
 from autodo.search.trials import Outcome
@@ -24,6 +29,7 @@ from autodo.training.baselines import best_constant, random_policy
 from autodo.training.learner import Slice
 
 MOST_VALIDATION_EPISODES = 8192
+_SAMPLED_STEPS = 4000
 
 
 @dataclass(frozen=True)
@@ -35,7 +41,7 @@ class Probe:
         if self.time_limit is None:
             watchdog.start(PATIENCE_WITHOUT_CLOCK)
         host.close()
-        task = probe(host.brought.simulators[self.role], self.time_limit)
+        task = probe(host.brought.problems[self.role], self.time_limit)
         host.hold(self.role, task)
         return task.reading
 
@@ -75,6 +81,40 @@ def _outcome(played: Played, policy: Policy | None, started: float, **more: Any)
     return Outcome(played.merits, to_cut, policy.to_bytes() if policy else None, seconds=now() - started, **more)
 
 
+class _Recorder(PolicyPlayer):
+    def __init__(self, policy: Policy) -> None:
+        super().__init__(policy)
+        self.steps: list[tuple[Any, ...]] = []
+
+    def act(self, situations: Array, mask: Array | None, live: Array) -> Array:
+        self._seen = situations, None if mask is None else mask.copy()
+        return super().act(situations, mask, live)
+
+    def observe(self, actions: Array, rewards: Array, live: Array) -> None:
+        self.steps.append((*self._seen, actions, rewards.copy(), live.copy()))
+
+
+@dataclass(frozen=True)
+class SimulatorBench:
+    validation: Validation
+
+    def sample(self, host: Host, policy: Policy, deadline: Deadline) -> Sample:
+        task, recorder = host.task("train", self.validation.reading), _Recorder(policy)
+        wanted = 1 if task.reading.slow else _SAMPLED_STEPS / task.reading.length
+        seeds = generator(Purpose.EVALUATION, self.validation.seed).integers(SEED_LIMIT, size=math.ceil(wanted))
+        with suppress(OutOfTime):
+            play(task, recorder, seeds[: task.most_lanes()], deadline, past_cut=False)
+        if not recorder.steps:
+            raise OutOfTime
+        *parts, live = (None if part[0] is None else np.stack(part, axis=1) for part in zip(*recorder.steps))
+        kept: Any = [None if part is None else part[live] for part in parts]
+        return Sample._make([*kept, int(np.asarray(live)[0].sum())])
+
+    def score(self, host: Host, policy: Policy, deadline: Deadline) -> Outcome:
+        started = now()
+        return _outcome(self.validation.play(host, PolicyPlayer(policy), deadline), policy, started)
+
+
 @dataclass(frozen=True)
 class Train:
     """`time_left` bounds the whole job; `seconds` or `steps` is the length of its training.
@@ -102,7 +142,7 @@ class Train:
         started, task = now(), host.task("train", self.validation.reading)
         validation, rechecked = self.validation, None
         if self.leading:
-            leader = PolicyPlayer(Policy.from_bytes(self.leading))
+            leader = PolicyPlayer(policy_from_bytes(self.leading))
             rechecked = replace(validation, rival=None).play(host, leader, Deadline(deadline.left / 4))
             validation = replace(validation, rival=rechecked.merits) if len(rechecked.merits) else validation
         learner = learner_for(agent, task, generator(Purpose.TRAINING, *self.seeds))
@@ -175,7 +215,7 @@ class Test:
         if isinstance(self.candidate, str):
             player = player_for(self.candidate, host.brought.rules[self.candidate], task)
         else:
-            player = PolicyPlayer(Policy.from_bytes(self.candidate))
+            player = PolicyPlayer(policy_from_bytes(self.candidate))
 
         def enough(played: Played) -> bool:
             return played.steps >= self.steps and len(played.returns) >= FEWEST_TEST_EPISODES

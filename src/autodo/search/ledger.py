@@ -1,5 +1,8 @@
 """Every trial so far and how they rank, kept in step with the journal."""
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 import numpy as np
 
 from autodo.evaluation.estimates import differences, standard_error
@@ -31,6 +34,12 @@ def one_a_pipeline_first(ranked: list[Trial]) -> list[Trial]:
     return sorted(ranked, key=lambda trial: trial is not firsts[trial.agent, trial.seed])
 
 
+class Entrants(NamedTuple):
+    winner: Trial | None
+    baseline: Trial | None
+    shipped: Trial
+
+
 class Ledger:
     """The leader is the trial that has beaten each challenger on the validation episodes both played."""
 
@@ -49,8 +58,25 @@ class Ledger:
         return self.merits[self.leader.id] if self.leader else None
 
     def ranked(self) -> list[Trial]:
-        scored = [trial for trial in self.trials.values() if trial.score is not None]
-        return sorted(scored, key=lambda trial: (trial.score, trial is self.leader), reverse=True)
+        return self.best_first(self.trials.values())
+
+    def best_first(self, trials: Iterable[Trial]) -> list[Trial]:
+        """Those that have a score. A tie goes to the leader, then to the earlier."""
+        scored = [trial for trial in trials if trial.score is not None]
+        return sorted(scored, key=lambda trial: (trial.score, trial is self.leader, -trial.id), reverse=True)
+
+    def imitation(self) -> Trial | None:
+        """The best stand-in for a log's practice."""
+        everyone = (*self.trials.values(), *self.baselines)
+        return next(iter(self.best_first(trial for trial in everyone if trial.details.get("imitates"))), None)
+
+    def entrants(self) -> Entrants | None:
+        """A built-in baseline ships where it beat every trial. A user's rule is code, and cannot."""
+        winner, baselines = self.leader, self.ranked_baselines()
+        shipped, built_in = winner, next((trial for trial in baselines if trial.id in self._with_policy), None)
+        if built_in and (not winner or differences(self.merits[built_in.id], self.merits[winner.id]).mean() > 0):
+            shipped = built_in
+        return Entrants(winner, baselines[0] if baselines else None, shipped) if shipped else None
 
     def ranked_baselines(self) -> list[Trial]:
         """A tie goes to the user's own rule."""
@@ -97,7 +123,9 @@ class Ledger:
             return
         trial.status, trial.steps, trial.seconds = "baseline", outcome.steps, outcome.seconds
         trial.score, trial.to_cut = adjusted_mean(outcome.merits, self.yardstick), outcome.to_cut
-        self.merits[trial.id] = outcome.merits
+        self.merits[trial.id], trial.details = outcome.merits, outcome.details or {}
+        if outcome.policy:
+            self._with_policy.add(trial.id)
         self.baselines = [*(other for other in self.baselines if other.id != trial.id), trial]
         with self.journal.transaction():
             self.journal.write(trial, **_kept_parts(outcome))
@@ -108,6 +136,7 @@ class Ledger:
             for trial in self.baselines:
                 if trial.origin == "rule":
                     self.journal.erase(trial.id)
+                    self._with_policy.discard(trial.id)
         self.baselines = [trial for trial in self.baselines if trial.origin != "rule"]
 
     def pause_all(self) -> None:
@@ -125,6 +154,7 @@ class Ledger:
         if not leads and trial.score is not None and (trial is self.leader or score < trial.score):
             return False
         trial.score, trial.to_cut, self.merits[trial.id] = score, outcome.to_cut, outcome.merits
+        trial.details = outcome.details or {}
         self._with_policy.add(trial.id)
         if leads:
             self.leader = trial
@@ -162,13 +192,13 @@ class Ledger:
     def _prune(self) -> None:
         """Only the best trials are continued or shipped; the rest keep their rows alone."""
         for kind, holders in (("checkpoint", self.continuable), ("policy", self._with_policy)):
-            idle = [self.trials[at] for at in holders if at >= 0 and not self.trials[at].order]
-            idle.sort(key=lambda trial: (trial.score, trial is self.leader, -trial.id), reverse=True)
+            idle = self.best_first(self.trials[at] for at in holders if at >= 0 and not self.trials[at].order)
             if kind == "policy":
                 idle = one_a_pipeline_first(idle)
             for trial in idle[self._kept :]:
-                holders.remove(trial.id)
-                self.journal.drop(trial.id, kind)
+                if not (trial.details.get("imitates") and trial is self.imitation()):
+                    holders.remove(trial.id)
+                    self.journal.drop(trial.id, kind)
 
 
 def _kept_parts(outcome: Outcome) -> dict[str, bytes | None]:

@@ -133,7 +133,7 @@ class Pool(ABC):
         if ticket is None:
             self._failed_starts = self._failed_starts + 1 if lost else 0
             if isinstance(value, Failure) and (not lost or self._failed_starts >= _MOST_FAILED_STARTS * self.size):
-                raise InputError(f"A worker could not load the simulator, rules and agents. {value.message}")
+                raise InputError(f"A worker could not load the problem, rules and agents. {value.message}")
         self._dispatch()
         return None if ticket is None else Reply(ticket, value)
 

@@ -12,8 +12,7 @@ import autodo
 from autodo.errors import InputError
 from autodo.evaluation.estimates import UNKNOWN, Estimate, Verdict
 from autodo.lazy import polars
-from autodo.policy.policy import Policy
-from autodo.search.conclusion import entrants
+from autodo.policy.policy import Policy, policy_from_bytes
 from autodo.search.folder import JOURNAL, has_journal
 from autodo.search.journal import Journal
 from autodo.search.ledger import Ledger, one_a_pipeline_first
@@ -38,6 +37,8 @@ class Result:
     leaderboard: "polars.DataFrame"
     summary: dict[str, Any]
     out: Path | None
+    # What the final test saw, beyond its means. It depends on the kind of problem.
+    evidence: dict[str, Any]
 
     @property
     def reasons(self) -> list[str]:
@@ -75,11 +76,12 @@ def load_run(folder: str | os.PathLike[str]) -> Result:
 
 
 def read_result(ledger: Ledger, out: Path | None) -> Result:
-    journal, field = ledger.journal, entrants(ledger)
+    journal, field = ledger.journal, ledger.entrants()
     if field is None:
         raise InputError(f"{out} holds no policy yet: its search stopped too early. Call fit on it again.")
     conclusion = journal.fact("conclusion") or {
-        "shipped": field.shipped.id,
+        # Nothing is advised for a log, but to go on as before, until a test has spoken.
+        "shipped": (ledger.imitation() or field.shipped).id,
         **dict.fromkeys(("score", "gain"), UNKNOWN),
         "baseline": (field.baseline.agent if field.baseline else "none", UNKNOWN),
         "verdict": "cannot_tell",
@@ -92,8 +94,9 @@ def read_result(ledger: Ledger, out: Path | None) -> Result:
     def policy_of(trial: Trial) -> Policy:
         content = journal.blob(trial.id, "policy") or b""
         about = {"agent": trial.agent, "trial": trial.id if trial.id >= 0 else None, "settings": trial.settings}
-        about |= {name: summary[name] for name in ("problem", "max_episode_steps", "capped")}
-        return replace(Policy.from_bytes(content), about=about | {"autodo": autodo.__version__})
+        about |= {name: summary[name] for name in ("problem", "max_episode_steps", "capped") if name in summary}
+        policy: Policy = policy_from_bytes(content)
+        return replace(policy, about={**policy.about, **about, "autodo": autodo.__version__})
 
     kept = journal.holders("policy")
     ranked = [trial for trial in ledger.ranked() if trial.id in kept]
@@ -111,6 +114,7 @@ def read_result(ledger: Ledger, out: Path | None) -> Result:
         _leaderboard(ledger),
         summary,
         out,
+        conclusion.get("evidence", {}),
     )
 
 

@@ -1,35 +1,35 @@
 """How a call's time is shared out. Without a time limit, work is counted in steps and no clock is read."""
 
 import math
+from typing import NamedTuple
 
 from autodo.clock import now
-from autodo.problems.reading import Reading
+from autodo.search.trials import Order
 
 _SLICES_A_WORKER = 40
 _VALIDATION_SHARE = 0.2
 PATIENCE_WITHOUT_CLOCK = 60.0
-TEST_EPISODES = 1024
+
+
+class Costs(NamedTuple):
+    """Seconds: the least that scoring a candidate takes, the final test, and the longest call of the user's code."""
+
+    scoring: float = 0.0
+    testing: float = 0.0
+    slowest_call: float = 0.0
 
 
 class Schedule:
-    def __init__(
-        self, time_limit: float | None, started: float, reading: Reading, workers: int, test: Reading | None = None
-    ) -> None:
-        self.timed, self._reading = time_limit is not None, reading
+    def __init__(self, time_limit: float | None, started: float, costs: Costs) -> None:
+        self.timed, self.costs = time_limit is not None, costs
         self.started = now()
         self.unit = self.end = self.search_end = math.inf
         self.patience = PATIENCE_WITHOUT_CLOCK
         if time_limit is not None:
-            episode = reading.episode_seconds
-            self.unit = max(min(max(time_limit / _SLICES_A_WORKER, 0.4), 30), min(2 * episode, time_limit / 6))
-            tests = 1 if workers > 1 else 2
-            test_episode = tests * (test or reading).episode_seconds
-            ample = min(TEST_EPISODES * test_episode, 0.06 * time_limit)
-            fewest = min(20 * test_episode, 0.25 * time_limit)
+            self.unit = max(min(max(time_limit / _SLICES_A_WORKER, 0.4), 30), min(2 * costs.scoring, time_limit / 6))
             self.end = started + time_limit
-            self.search_end = self.end - max(ample, fewest) - 0.4
-            slowest_call = 20 * reading.step_seconds + 5 * reading.start_seconds
-            self.patience = min(max(time_limit / 5, 5), 60) + slowest_call
+            self.search_end = self.end - costs.testing - 0.4
+            self.patience = min(max(time_limit / 5, 5), 60) + costs.slowest_call
 
     @property
     def left(self) -> float:
@@ -40,9 +40,26 @@ class Schedule:
     def elapsed_share(self) -> float:
         return (now() - self.started) / max(self.search_end - self.started, 1e-9) if self.timed else 0.0
 
-    def validation_steps(self, units: float) -> float:
-        """What bounds validation in a run without a clock."""
-        return math.inf if self.timed else min(max(units, 1), 4) * (100_000 if self._reading.vector else 4_000)
+    @property
+    def baseline_seconds(self) -> float:
+        """A baseline may run into the time kept for the test, since nothing can be said without one."""
+        return max(self.left, (self.end - now()) / 2)
 
     def validation_seconds(self, units: float) -> float:
-        return max(_VALIDATION_SHARE * min(max(units, 1), 4) * self.unit, 1.5 * self._reading.episode_seconds)
+        return max(_VALIDATION_SHARE * min(max(units, 1), 4) * self.unit, 1.5 * self.costs.scoring)
+
+    def length(self, order: Order, done: int, stride: int) -> tuple[float, float, tuple[float, float]]:
+        """A slice's seconds, steps and pace. `stride` is the steps in a unit where there is no clock."""
+        pace = order.pace
+        if order.steps:
+            # A trial that the time limit stopped goes on where it was, in its steps and its learning rate.
+            done = min(done, order.steps)
+            return math.inf, max(1, order.steps - done), (pace[0] + (pace[1] - pace[0]) * done / order.steps, pace[1])
+        if not self.timed:
+            return math.inf, order.units * stride, pace
+        room = max(self.left / 2, self.left - self.validation_seconds(order.units))
+        return min(order.units * self.unit, room), math.inf, pace
+
+    def silence(self, seconds: float, units: float) -> float:
+        """How long a worker may take over a slice of so many `seconds` before it counts as lost."""
+        return 3 * (seconds + 2 * self.validation_seconds(units)) + 2 * self.patience

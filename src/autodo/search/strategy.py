@@ -7,7 +7,7 @@ import numpy as np
 
 from autodo.agents import Agent
 from autodo.problems.randomness import Purpose, generator
-from autodo.problems.reading import Reading
+from autodo.search.course import Course
 from autodo.search.ledger import Ledger
 from autodo.search.schedule import Schedule
 from autodo.search.searchers import History
@@ -18,7 +18,7 @@ from autodo.search.trials import Order, Trial
 class Field:
     ledger: Ledger
     agents: dict[str, Agent]
-    reading: Reading
+    course: Course
     schedule: Schedule
     workers: int
     max_trials: int | None

@@ -25,7 +25,10 @@ class Order(NamedTuple):
 
 @dataclass
 class Trial:
-    """Baselines are kept as trials too, with negative ids. `curve` holds the score after each slice."""
+    """Baselines are kept as trials too, with negative ids. `curve` holds the score after each slice.
+
+    `details` are plain facts about its best policy, which depend on the kind of problem.
+    """
 
     id: int
     agent: str
@@ -40,6 +43,7 @@ class Trial:
     score: float | None = None
     to_cut: float | None = None
     error: str | None = None
+    details: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Trial":
@@ -59,6 +63,7 @@ class Outcome(NamedTuple):
     seconds: float = 0.0
     finished: bool = True
     rechecked: "Outcome | None" = None
+    details: dict[str, Any] | None = None
 
 
 class Failure(NamedTuple):

@@ -1,0 +1,1 @@
+"""Tables of past decisions: reading, checking and holding them."""

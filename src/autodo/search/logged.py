@@ -1,0 +1,1 @@
+log_course = evaluate_on_log = print
