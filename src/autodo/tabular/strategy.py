@@ -1,0 +1,54 @@
+"""A way of acting under uncertainty, as plain data: what the offline phase leaves, and what a policy file holds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from autodo.storage import Array
+from autodo.tabular.formulas import readable
+from autodo.tabular.model import NO_ENTRIES, Entries, Model
+
+if TYPE_CHECKING:
+    from autodo.tabular.mind import Mind
+
+# Each is a module of this package with a function `build`.
+KINDS = ("index", "lookahead", "committee", "bamcp", "bfs3", "sboss")
+
+
+class Knowledge(NamedTuple):
+    """What an agent starts from: its prior, the transitions `seen` since, and those that it must have room for."""
+
+    model: Model
+    seen: Entries = NO_ENTRIES
+    expected: Entries = NO_ENTRIES
+
+
+@dataclass(frozen=True, eq=False)
+class Strategy:
+    kind: str
+    settings: Mapping[str, Any]
+    arrays: Mapping[str, Array] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.kind not in KINDS:
+            raise ValueError(f"{self.kind!r} is no kind of strategy")
+
+    def mind(self, knowledge: Knowledge) -> "Mind":
+        return import_module(f"autodo.tabular.{self.kind}").build(knowledge, **self.settings, **self.arrays)
+
+    @property
+    def formula(self) -> str | None:
+        """The formula whose highest value is played, if there is one."""
+        return readable(self.settings["formula"]) if "formula" in self.settings else None
+
+
+def by_formula(formula: str, **settings: float) -> Strategy:
+    return Strategy("index", {"formula": formula, **settings})
+
+
+def constant(action: int) -> Strategy:
+    return by_formula(f"ACTION {action} SUB ABS OPP")
+
+
+RANDOM, GREEDY = by_formula("0"), by_formula("X0")
