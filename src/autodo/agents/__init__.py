@@ -1,11 +1,23 @@
 """The agents, and the parts from which to write one's own."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
 from autodo.agents.agent import Agent, tuned
 from autodo.agents.domains import Choice, LogUniform, Uniform
-from autodo.agents.families import GradientAgent, OnPolicyAgent, PopulationAgent, ReplayAgent
+from autodo.agents.families import GradientAgent, OfflineAgent, OnPolicyAgent, PopulationAgent, ReplayAgent
+from autodo.agents.offline.awac import AWAC
+from autodo.agents.offline.bc import BC
+from autodo.agents.offline.bcq import BCQ
+from autodo.agents.offline.bear import BEAR
+from autodo.agents.offline.cql import CQL
+from autodo.agents.offline.crr import CRR
+from autodo.agents.offline.fqi import FQI
+from autodo.agents.offline.iql import IQL
+from autodo.agents.offline.plas import PLAS
+from autodo.agents.offline.rebrac import ReBRAC
+from autodo.agents.offline.td3bc import TD3BC
 from autodo.agents.online.a2c import A2C
 from autodo.agents.online.cma import CMAES
 from autodo.agents.online.dqn import DQN
@@ -16,48 +28,71 @@ from autodo.errors import InputError
 
 __all__ = [
     "A2C",
+    "AWAC",
+    "BC",
+    "BCQ",
+    "BEAR",
     "CMAES",
+    "CQL",
+    "CRR",
     "DQN",
+    "FQI",
+    "IQL",
+    "PLAS",
     "PPO",
     "SAC",
     "TD3",
+    "TD3BC",
     "Agent",
     "Choice",
     "GradientAgent",
     "LogUniform",
+    "OfflineAgent",
     "OnPolicyAgent",
     "PopulationAgent",
+    "ReBRAC",
     "ReplayAgent",
     "Uniform",
     "tuned",
 ]
 
-REGISTRY: dict[str, type[Agent]] = {kind.__name__.lower(): kind for kind in (PPO, A2C, DQN, SAC, TD3, CMAES)}
+
+def _by_name(*kinds: type[Agent]) -> dict[str, type[Agent]]:
+    return {kind.__name__.lower(): kind for kind in kinds}
 
 
-def named_agents(wanted: Any) -> dict[str, Agent]:
+# Those for a simulator, and those for a log.
+REGISTRY = _by_name(PPO, A2C, DQN, SAC, TD3, CMAES)
+OFFLINE = _by_name(BC, IQL, FQI, TD3BC, ReBRAC, CRR, AWAC, CQL, PLAS, BCQ, BEAR, TD3, DQN)
+
+
+def named_agents(wanted: Any, for_log: bool = False) -> dict[str, Agent]:
     """Names, classes or agent objects, checked and keyed by a name of their own."""
     listed = wanted if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
     agents: dict[str, Agent] = {}
-    for agent in map(_as_agent, listed):
+    for agent in [_as_agent(one, for_log) for one in listed]:
         agent.check()
         twins = sum(other.name == agent.name for other in agents.values())
         agents[f"{agent.name}-{twins + 1}" if twins else agent.name] = agent
     if not agents:
-        raise InputError(f"agents is empty. Leave it out, or name some of: {', '.join(REGISTRY)}.")
+        raise InputError(
+            f"agents is empty. Leave it out, or name some of: {', '.join(OFFLINE if for_log else REGISTRY)}."
+        )
     return agents
 
 
-def _as_agent(wanted: Any) -> Agent:
-    found = wanted
+def _as_agent(wanted: Any, for_log: bool) -> Agent:
+    found, known = wanted, OFFLINE if for_log else REGISTRY
+    families = (OfflineAgent, FQI) if for_log else (OnPolicyAgent, ReplayAgent, PopulationAgent)
     if isinstance(wanted, str):
-        name = wanted.lower().replace("-", "").replace("_", "")
-        found = REGISTRY.get("cmaes" if name == "cma" else name)
+        name = re.sub("[-_+ ]", "", wanted.lower())
+        found = (REGISTRY | OFFLINE).get({"cma": "cmaes", "doubledqn": "dqn"}.get(name, name))
     if isinstance(found, type) and issubclass(found, Agent):
         found = found()
-    if not isinstance(found, OnPolicyAgent | ReplayAgent | PopulationAgent):
+    if not isinstance(found, families):
+        subclass = "OfflineAgent" if for_log else "OnPolicyAgent, ReplayAgent or PopulationAgent"
         raise InputError(
-            f"{wanted!r} is not an agent. Name one of {', '.join(REGISTRY)}, or subclass OnPolicyAgent, "
-            "ReplayAgent or PopulationAgent from autodo.agents."
+            f"{wanted!r} is not an agent for a {'log' if for_log else 'simulator'}. Name one of {', '.join(known)}, "
+            f"or subclass {subclass} from autodo.agents."
         )
     return found

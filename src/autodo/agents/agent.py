@@ -2,14 +2,13 @@
 
 import math
 import numbers
+from collections.abc import Collection
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
 from autodo.agents.domains import Choice, Domain, Settings, Space, Uniform
 from autodo.errors import InputError
-from autodo.learning.networks import Network
 from autodo.policy.actions import Actions
-from autodo.policy.network import ACTIVATIONS
 
 
 def tuned(
@@ -27,10 +26,6 @@ class Agent:
     stride: ClassVar[int] = 16_384
     family: ClassVar[str]
 
-    width: int = tuned(64, Choice(32, 64, 128), static=True, least=1, most=2048)
-    depth: int = tuned(2, Choice(1, 2, 3), static=True, most=8)
-    activation: str = tuned("tanh", Choice(*ACTIVATIONS), static=True)
-
     def __new__(cls, **given: Any) -> Self:
         if unknown := sorted(set(given) - {setting.name for setting in fields(cls)}):
             known = ", ".join(setting.name for setting in fields(cls))
@@ -46,9 +41,6 @@ class Agent:
     def unsuitable(self, actions: Actions) -> str | None:
         """Why this agent cannot learn such actions, if it cannot."""
         return None
-
-    def network(self, inputs: int, outputs: int) -> Network:
-        return Network((inputs, *[self.width] * self.depth, outputs), self.activation)
 
     def space(self) -> Space:
         """The settings left to the search."""
@@ -70,6 +62,11 @@ class Agent:
 
     def configured(self, settings: Settings) -> Self:
         return replace(self, **settings)
+
+    def pinned(self, names: Collection[str]) -> Self:
+        """The same agent with these settings, where it has them, taken out of the search."""
+        given, settings = {name: getattr(self, name) for name in vars(self)["_given"]}, self.settings()
+        return type(self)(**given | {name: settings[name] for name in names if name in settings})
 
     def traced(self) -> list[str]:
         """The settings that reach a compiled update as values, and so can change without compiling again."""

@@ -1,4 +1,4 @@
-"""The three kinds of agent. Each has a training loop of its own, and an agent joins one by subclassing."""
+"""The kinds of agent. Each has a training loop of its own, and an agent joins one by subclassing."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -12,20 +12,26 @@ from autodo.lazy import jax, jnp
 from autodo.learning import optimisers
 from autodo.learning.distributions import log_probability
 from autodo.learning.networks import Network, Sizes, split
-from autodo.policy.network import Layers
+from autodo.policy.network import ACTIVATIONS, Layers
 from autodo.storage import Array
 
 State = dict[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
-class GradientAgent(Agent, ABC):
-    """`hold` is the mean number of steps that exploration noise stays the same; above 1 it finds sparse rewards."""
+class NetworkAgent(Agent, ABC):
+    width: int = tuned(64, Choice(32, 64, 128), static=True, least=1, most=2048)
+    depth: int = tuned(2, Choice(1, 2, 3), static=True, most=8)
+    activation: str = tuned("tanh", Choice(*ACTIVATIONS), static=True)
 
+    def network(self, inputs: int, outputs: int) -> Network:
+        return Network((inputs, *[self.width] * self.depth, outputs), self.activation)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GradientAgent(NetworkAgent):
     learning_rate: float = tuned(1e-3, LogUniform(1e-4, 1e-2))
     gamma: float = tuned(0.99, Choice(0.9, 0.95, 0.98, 0.99, 0.995, 1.0), most=1)
-    hold: int = tuned(1, Choice(1, 4, 16, 48), least=1)
-    lanes: int = tuned(32, least=1, most=2048)
 
     @abstractmethod
     def init(self, sizes: Sizes, rng: np.random.Generator) -> State:
@@ -34,6 +40,14 @@ class GradientAgent(Agent, ABC):
     @abstractmethod
     def update(self, sizes: Sizes, state: State, batch: Any) -> State:
         """One gradient step. Runs compiled, so it must be a pure JAX function."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExploringAgent(GradientAgent):
+    """`hold` is the mean number of steps that exploration noise stays the same; above 1 it finds sparse rewards."""
+
+    hold: int = tuned(1, Choice(1, 4, 16, 48), least=1)
+    lanes: int = tuned(32, least=1, most=2048)
 
 
 class Rollouts(NamedTuple):
@@ -49,7 +63,7 @@ class Rollouts(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class OnPolicyAgent(GradientAgent):
+class OnPolicyAgent(ExploringAgent):
     """An actor and a critic that learn from `rollout` fresh steps at a time, spread over `lanes`."""
 
     family: ClassVar[str] = "on-policy"
@@ -104,9 +118,10 @@ class OnPolicyAgent(GradientAgent):
 
 
 class Replayed(NamedTuple):
-    """A minibatch for a replay agent. The target is `rewards + discounts * value(next_features)`.
+    """A minibatch of stored steps. The target is `rewards + discounts * value(next_features)`.
 
-    `noise` holds two standard normal draws for each quantity.
+    `noise` holds the agent's `draws` standard normal draws for each quantity. The fields after it come only from
+    a log: `next_choices` are what practice did next, and `warming` is 1 during the agent's warm-up, else 0.
     """
 
     features: Any
@@ -116,37 +131,58 @@ class Replayed(NamedTuple):
     next_features: Any
     next_mask: Any
     noise: Any
+    mask: Any = None
+    next_choices: Any = None
+    warming: Any = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReplayAgent(GradientAgent):
-    """Learns from stored steps, with `replay_ratio` updates for each new one. Its state has an "actor" vector."""
+class OfflineAgent(GradientAgent):
+    """Learns from stored steps. Its state has an "actor" vector, which is what ships."""
 
-    family: ClassVar[str] = "replay"
-    stride: ClassVar[int] = 2_048
+    family: ClassVar[str] = "offline"
+    stride: ClassVar[int] = 512
     mode: ClassVar[str] = "squashed"
+    draws: ClassVar[int] = 2
+    # The share of its first slice that it spends warming up.
+    warm_share: ClassVar[float] = 0.0
 
     activation: str = tuned("relu", Choice("relu", "tanh"), static=True)
     depth: int = tuned(2, Choice(2, 3), static=True, most=8)
     gamma: float = tuned(0.98, Choice(0.9, 0.95, 0.98, 0.99, 0.995), most=1)
-    lanes: int = tuned(8, Choice(4, 8, 32), least=1, most=2048)
     batch: int = tuned(128, Choice(64, 128, 256), static=True, least=1, most=2**14)
-    replay_ratio: float = tuned(0.25, LogUniform(0.03, 2.0), least=1e-4)
     n_step: int = tuned(3, Choice(1, 3, 5), least=1, most=100)
     target_rate: float = tuned(0.01, LogUniform(2e-3, 0.05), most=1)
-    warm_up: int = tuned(500, least=1)
 
-    @abstractmethod
-    def actor(self, sizes: Sizes) -> Network: ...
+    def actor(self, sizes: Sizes) -> Network:
+        return self.network(sizes.features, sizes.outputs)
 
-    @abstractmethod
-    def explore(self, outputs: Array, noise: Array, chance: Array, steps: int) -> Array:
-        """Outputs to choose from while training. `noise` and the uniform `chance` are held for `hold` steps."""
+    def critic(self, sizes: Sizes) -> Network:
+        """The value of features and an action, whose options are one-hot."""
+        return self.network(sizes.features + sizes.outputs, 1)
 
     def shipped(self, sizes: Sizes, layers: Layers) -> Layers:
         """The actor without any outputs that only training needs."""
         weights, bias = layers[-1]
         return [*layers[:-1], (weights[:, : sizes.outputs], bias[:, : sizes.outputs])]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplayAgent(OfflineAgent, ExploringAgent):
+    """Also gathers steps of its own, with `replay_ratio` updates for each new one."""
+
+    family: ClassVar[str] = "replay"
+    stride: ClassVar[int] = 2_048
+    # The settings that mean nothing for a log.
+    exploring: ClassVar[tuple[str, ...]] = ("hold", "lanes", "replay_ratio", "noise", "epsilon", "exploration")
+
+    lanes: int = tuned(8, Choice(4, 8, 32), least=1, most=2048)
+    replay_ratio: float = tuned(0.25, LogUniform(0.03, 2.0), least=1e-4)
+    warm_up: int = tuned(500, least=1)
+
+    @abstractmethod
+    def explore(self, outputs: Array, noise: Array, chance: Array, steps: int) -> Array:
+        """Outputs to choose from while training. `noise` and the uniform `chance` are held for `hold` steps."""
 
 
 class Population(Protocol):
@@ -164,7 +200,7 @@ class Population(Protocol):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PopulationAgent(Agent, ABC):
+class PopulationAgent(NetworkAgent):
     """Searches a policy's parameters directly, from the returns of `episodes` whole episodes a member."""
 
     family: ClassVar[str] = "population"

@@ -172,10 +172,11 @@ def _problem(problem: str, given: dict[str, Any]) -> Any:
 
 def _names() -> dict[str, Any]:
     """What an option's value may call."""
-    from autodo.agents import REGISTRY, Choice, LogUniform, Uniform
+    from autodo.agents import OFFLINE, REGISTRY, Choice, LogUniform, Uniform
     from autodo.search import LDS, TPE, Nested, Random
 
-    return REGISTRY | {kind.__name__.lower(): kind for kind in (Choice, LogUniform, Uniform, LDS, TPE, Random, Nested)}
+    parts = (Choice, LogUniform, Uniform, LDS, TPE, Random, Nested)
+    return REGISTRY | OFFLINE | {kind.__name__.lower(): kind for kind in parts}
 
 
 def _listed(texts: list[str] | None) -> list[str]:

@@ -1,4 +1,4 @@
-"""What the on-policy and replay loops share: compiled updates, held noise and averaged weights."""
+"""What the gradient loops share: compiled updates, held noise and averaged weights."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from autodo.agents import GradientAgent
+from autodo.agents.families import ExploringAgent
 from autodo.clock import now
 from autodo.lazy import jax
 from autodo.learning.networks import Sizes
@@ -33,24 +34,18 @@ def _compile(agent: GradientAgent, sizes: Sizes, arguments: tuple[Any, ...]) -> 
     return jax.jit(updates).lower(*arguments).compile()
 
 
-class GradientLearner(Learner):
-    def __init__(self, agent: GradientAgent, task: Task, rng: np.random.Generator, acting: str) -> None:
+class Descent:
+    """An agent's state, and the compiled updates that move it."""
+
+    def __init__(self, agent: GradientAgent, sizes: Sizes, rng: np.random.Generator, acting: str) -> None:
         """`acting` names the entry of the agent's state that holds the weights to act with."""
-        super().__init__(task, rng)
-        self._agent, self._acting = agent, acting
-        self.state = agent.init(self.sizes, rng)
+        self._agent, self.sizes, self._acting = agent, sizes, acting
+        self.state = agent.init(sizes, rng)
         # Updated in place, so that layers cut from them once stay current.
         self.weights, self.averaged = np.array(self.state[acting]), np.array(self.state[acting])
-        self.gamma = min(agent.gamma, task.discount)
-        self.lane_count = min(agent.lanes, task.most_lanes())
-        if task.reading.waits:
-            self.lane_count = max(self.lane_count, min(32, task.most_lanes()))
-        elif task.reading.slow:
-            self.lane_count = max(1, min(self.lane_count, task.most_lanes() // 3))
         self._values = np.array([getattr(agent, name) for name in agent.traced()], np.float32)
         self._rate_at = agent.traced().index("learning_rate")
         self._programs: dict[int, Callable[..., Any]] = {}
-        self._held: Array | None = None
         self._averaged_over = 0
 
     def _update(self, batches: Any, piece: Slice) -> None:
@@ -81,20 +76,34 @@ class GradientLearner(Learner):
         self.averaged += np.float32(share) * (finite(self.weights) - self.averaged)
         self._averaged_over += 1
 
-    def _noise(self, steps: int) -> tuple[Array, Array]:
-        """Noise for `Actions.choose` and a uniform draw, for each step and lane, redrawn every `hold` steps or so."""
-        shape = (steps, self.lane_count)
-        drawn = np.concatenate([self.actions.noise(self.rng, *shape), self.rng.random((*shape, 1))], axis=2)
-        if self._agent.hold > 1:
-            drawn = np.concatenate([drawn[:1] if self._held is None else self._held, drawn])
-            redrawn_at = np.arange(1, steps + 1)[:, None] * (self.rng.random(shape) < 1 / self._agent.hold)
-            drawn = drawn[np.maximum.accumulate(redrawn_at), np.arange(self.lane_count)]
-            self._held = drawn[-1:]
-        return drawn[..., :-1], drawn[..., -1:]
-
     def _save(self) -> dict[str, Array]:
         return named("state", jax.tree.leaves(self.state))
 
     def _restore(self, arrays: dict[str, Array]) -> None:
         self.state = jax.tree.unflatten(jax.tree.structure(self.state), numbered("state", arrays))
         self.weights[:] = self.averaged[:] = self.state[self._acting]
+
+
+class GradientLearner(Descent, Learner):
+    def __init__(self, agent: ExploringAgent, task: Task, rng: np.random.Generator, acting: str) -> None:
+        Learner.__init__(self, task, rng)
+        Descent.__init__(self, agent, self.sizes, rng, acting)
+        self._hold = agent.hold
+        self.gamma = min(agent.gamma, task.discount)
+        self.lane_count = min(agent.lanes, task.most_lanes())
+        if task.reading.waits:
+            self.lane_count = max(self.lane_count, min(32, task.most_lanes()))
+        elif task.reading.slow:
+            self.lane_count = max(1, min(self.lane_count, task.most_lanes() // 3))
+        self._held: Array | None = None
+
+    def _noise(self, steps: int) -> tuple[Array, Array]:
+        """Noise for `Actions.choose` and a uniform draw, for each step and lane, redrawn every `hold` steps or so."""
+        shape = (steps, self.lane_count)
+        drawn = np.concatenate([self.actions.noise(self.rng, *shape), self.rng.random((*shape, 1))], axis=2)
+        if self._hold > 1:
+            drawn = np.concatenate([drawn[:1] if self._held is None else self._held, drawn])
+            redrawn_at = np.arange(1, steps + 1)[:, None] * (self.rng.random(shape) < 1 / self._hold)
+            drawn = drawn[np.maximum.accumulate(redrawn_at), np.arange(self.lane_count)]
+            self._held = drawn[-1:]
+        return drawn[..., :-1], drawn[..., -1:]

@@ -20,6 +20,13 @@ UPDATES_A_CALL = 16
 _RESCALE_GROWTH = 1.25
 
 
+def stacked(rows: Replayed, rng: np.random.Generator, draws: int, quantities: int) -> Replayed:
+    """Rows as the minibatches of one call, with their noise."""
+    if draws and quantities:
+        rows = rows._replace(noise=rng.standard_normal((len(rows.features), draws, quantities), np.float32))
+    return Replayed(*(None if part is None else part.reshape(UPDATES_A_CALL, -1, *part.shape[1:]) for part in rows))
+
+
 class ReplayLearner(GradientLearner):
     def __init__(self, agent: ReplayAgent, task: Task, rng: np.random.Generator) -> None:
         super().__init__(agent, task, rng, "actor")
@@ -90,10 +97,9 @@ class ReplayLearner(GradientLearner):
             sample.discounts.astype(np.float32),
             self.inputs.encode(sample.reached, self._scaling),
             sample.reached_mask,
-            self.rng.standard_normal((count, 2, self.sizes.quantities), np.float32) if self.sizes.quantities else None,
+            None,
         )
-        lead = (UPDATES_A_CALL, agent.batch)
-        return Replayed(*(None if part is None else part.reshape(lead + part.shape[1:]) for part in batch))
+        return stacked(batch, self.rng, agent.draws, self.sizes.quantities)
 
     def _save(self) -> dict[str, Array]:
         return super()._save() | self.memory.save() | {"scales": np.array([self.reward_scale, self._rescale_at])}
