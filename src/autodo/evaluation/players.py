@@ -10,6 +10,9 @@ from typing import Any
 import numpy as np
 
 from autodo.errors import InputError, describe
+from autodo.lazy import special
+from autodo.policy.actions import head_slices
+from autodo.policy.columns import TableActions, TableCodec
 from autodo.policy.inputs import Inputs
 from autodo.policy.policy import Policy
 from autodo.problems.lanes import Lanes
@@ -18,6 +21,7 @@ from autodo.problems.user_code import Copier
 from autodo.storage import Array
 
 Rule = Callable[..., Any]
+_ENOUGH_REPEATS = 2000
 
 
 class Player(ABC):
@@ -34,6 +38,10 @@ class Player(ABC):
     def observe(self, actions: Array, rewards: Array, live: Array) -> None:  # noqa: B027
         """Called after each step."""
 
+    @abstractmethod
+    def chances(self, situations: Array, mask: Array | None, live: Array, acted: Array, rows: Array) -> Array | None:
+        """Just after `act` gave `acted`, the chance that it had of giving these discrete actions, if that is known."""
+
 
 class PolicyPlayer(Player):
     def __init__(self, policy: Policy) -> None:
@@ -41,6 +49,74 @@ class PolicyPlayer(Player):
 
     def act(self, situations: Array, mask: Array | None, live: Array) -> Array:
         return self.policy.decide(situations, mask, self.rng)
+
+    def chances(self, situations: Array, mask: Array | None, live: Array, acted: Array, rows: Array) -> Array | None:
+        policy, actions = self.policy, self.inputs.actions
+        if policy.mode in ("greedy", "squashed"):
+            return _same(acted, rows)
+        preferences = np.zeros((len(rows), actions.options))
+        if policy.mode == "sampled":
+            if np.ptp(policy.spread) or not policy.spread.all():
+                return None
+            preferences += policy.body.outputs(self.inputs, policy.scaling, situations) / policy.spread
+        preferences = preferences if mask is None else np.where(mask, preferences, -np.inf)
+        chances = np.ones(len(rows))
+        for head, choices in zip(head_slices(actions.heads), actions.choices(rows).astype(int).T):
+            chances *= special.softmax(preferences[:, head], axis=1)[np.arange(len(rows)), choices]
+        return chances
+
+
+class TablePlayer(Player):
+    """A policy from a table, in a simulator whose observations and actions are the table's numbers in order."""
+
+    def __init__(self, policy: Policy, task: Task) -> None:
+        self.policy, self.inputs = policy, copy.copy(task.inputs)
+        self.inputs.horizon = policy.inputs.horizon
+        self._actions = policy.inputs.actions
+        # For each of the policy's options, its place in the simulator's mask.
+        self._options: Any = slice(None)
+        if isinstance(self._actions, TableActions) and task.reading.masked:
+            heads = zip(np.flatnonzero(task.actions.kinds != "number"), head_slices(task.actions.heads))
+            offsets = {self._actions.names[at]: head.start - int(task.actions.low[at]) for at, head in heads}
+            if list(offsets) != [column.name for column in self._actions.labelled]:
+                raise InputError("This policy cannot follow masks: read its log's discrete actions with categorical=.")
+            self._options = [int(label) + offsets[it.name] for it in self._actions.labelled for label in it.labels]
+
+    def begin(self, lanes: Lanes, seed: int) -> None:
+        super().begin(lanes, seed)
+        self._seen = self.policy.inputs.begin(np.zeros((lanes.count, self.policy.inputs.observations.size)))
+        self._last: Array | None = None
+
+    def act(self, situations: Array, mask: Array | None, live: Array) -> Array:
+        own, actions = self.policy.inputs, self.inputs.actions
+        observations = situations[live, : self.inputs.observations.size]
+        if isinstance(own.observations, TableCodec):
+            observations = own.observations.flatten_batch(observations)
+        seen = (
+            own.begin(observations)
+            if self._last is None
+            else own.advance(self._seen[live], self._last[live], observations)
+        )
+        self._seen[live] = seen
+        own_mask = None if mask is None else mask[:, self._options]
+        if own_mask is not None and self._actions.stuck(own_mask[live]).any():
+            raise InputError("The simulator's mask allows none of the actions that this policy's log holds.")
+        self._last = rows = self.policy.decide(self._seen, own_mask, self.rng)
+        if isinstance(self._actions, TableActions):
+            rows = np.array(list(self._actions.by_column(rows).values()), float).T
+        return actions.legal_rows(rows.copy())
+
+    def observe(self, actions: Array, rewards: Array, live: Array) -> None:
+        """The past holds the actions taken, which `collect` may have replaced."""
+        if self.policy.inputs.history > 1:
+            self._last = self._actions.flatten_batch(actions) if isinstance(self._actions, TableActions) else actions
+
+    def chances(self, situations: Array, mask: Array | None, live: Array, acted: Array, rows: Array) -> Array | None:
+        return _same(acted, rows) if self.policy.mode in ("greedy", "squashed") else None
+
+
+def _same(acted: Array, rows: Array) -> Array:
+    return np.asarray((acted == rows).all(axis=1), float)
 
 
 def declared(rule: Rule) -> set[str]:
@@ -58,6 +134,7 @@ class RulePlayer(Player):
         self.name, self.rule, self.inputs = name, rule, inputs
         self._wants = declared(rule)
         stateful = hasattr(rule, "reset") or hasattr(rule, "observe")
+        self._repeats, self._repeated = not stateful, 0
         self._copy = Copier(rule) if stateful and not in_place else None
         if stateful and in_place:
             self.most_lanes = 1
@@ -89,6 +166,13 @@ class RulePlayer(Player):
                 outcome = (self._before[lane], values[lane], raw[lane][0], float(rewards[lane]))
                 self._call(self._rules[lane].observe, *outcome[: self._observed])
 
+    def chances(self, situations: Array, mask: Array | None, live: Array, acted: Array, rows: Array) -> Array | None:
+        """A rule does not say whether it draws at random, so at first it is asked everything twice."""
+        if self._repeats and self._repeated < _ENOUGH_REPEATS:
+            self._repeats = bool(_same(self.act(situations, mask, live), acted).all())
+            self._repeated += int(live.sum())
+        return _same(acted, rows) if self._repeats else None
+
     def _call(self, function: Rule, *arguments: Any, **keywords: Any) -> Any:
         try:
             return function(*arguments, **keywords)
@@ -107,8 +191,10 @@ def player_for(name: str, candidate: Policy | Rule, task: Task, in_place: bool =
         return RulePlayer(name, candidate, task.inputs, in_place)
     ours, theirs = candidate.inputs, task.inputs
     for part in ("observations", "actions"):
-        if getattr(ours, part).layout != getattr(theirs, part).layout:
+        own, other = getattr(ours, part), getattr(theirs, part)
+        if not (own.fits(other.size) if isinstance(own, TableCodec) else own.layout == other.layout):
             raise InputError(f"This policy was trained on other {part} than {task.simulator.name} has.")
     if candidate.needs_mask and not task.reading.masked:
         raise InputError(f"This policy needs action masks, and {task.simulator.name} gives none.")
-    return PolicyPlayer(candidate)
+    from_table = isinstance(ours.observations, TableCodec) or isinstance(ours.actions, TableCodec)
+    return TablePlayer(candidate, task) if from_table else PolicyPlayer(candidate)

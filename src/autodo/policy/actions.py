@@ -5,6 +5,7 @@ each categorical part (a *head*). *Choices* are the quantities, about -1 to 1, t
 index. *Rows* are actions in the simulator's own units, laid out by the codec.
 """
 
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -25,6 +26,11 @@ def head_slices(heads: tuple[int, ...]) -> list[slice]:
 class Actions(Codec):
     def __init__(self, description: Description) -> None:
         super().__init__(description, "action")
+        self._divide()
+        self.mask_form = f"{self.options} flags with 1 for each allowed action"
+
+    def _divide(self) -> None:
+        """Into quantities and heads."""
         self._quantity_columns = np.flatnonzero(self.kinds == "number")
         self._head_columns = np.flatnonzero(self.kinds != "number")
         self._first_options = self.low[self._head_columns]
@@ -122,6 +128,10 @@ class Actions(Codec):
         if flags.dtype.kind != "b" and (flags != allowed).any():
             raise InputError(f"The action mask must be {wanted}, not {mask!r:.80}.")
         return allowed
+
+    def mask_values(self, mask: Array) -> Sequence[Any]:
+        """The inverse of `mask_rows`: each row's mask as a rule is given it."""
+        return list(mask)
 
     def stuck(self, mask: Array) -> Array:
         """The rows in which some head has no option left."""

@@ -13,6 +13,7 @@ from autodo.storage import Array
 MOST_NUMBERS = 20_000
 
 # A description is plain JSON: {"tuple": [...]}, {"dict": [[key, ...], ...]} or the fields of one array.
+# That of a table is {"columns": [...]}, and has codecs of its own.
 Description = dict[str, Any]
 
 
@@ -93,6 +94,8 @@ class Codec:
         self.whole = np.repeat([field.dtype.kind != "f" for field in self.fields], widths)
         self.is_one_array = "kind" in description
         self._is_discrete = description.get("kind") == "category" and not description["shape"]
+        # Columns that only serve to rebuild a value, and that no policy is shown.
+        self.hidden: list[int] = []
         self.has_categories = bool((self.kinds == "category").any())
 
     @property

@@ -12,6 +12,7 @@ import numpy as np
 from autodo.errors import InputError
 from autodo.policy.actions import Actions
 from autodo.policy.codec import MOST_NUMBERS, Codec, Description
+from autodo.policy.columns import TableActions, TableCodec
 from autodo.storage import Array
 
 # A category with more values than this is seen as a number only.
@@ -38,6 +39,7 @@ class Inputs:
         def per_number(of_observation: Array, of_action: Array) -> Array:
             return np.concatenate([of_observation] * history + [of_action] * (history - 1))
 
+        self.hidden = [at + past * observations.size for past in range(history) for at in observations.hidden]
         low = per_number(observations.low, actions.low)
         high = per_number(observations.high, actions.high)
         categories = np.flatnonzero(per_number(observations.kinds, actions.kinds) == "category")
@@ -72,10 +74,11 @@ class Inputs:
     def raw_numbers(self, situations: Array) -> Array:
         """Earlier observations count as changes, which scaling then magnifies into usable velocities."""
         numbers = situations[:, :-1]
-        if self.history > 1:
+        if self.history > 1 or self.hidden:
             size = self.observations.size
             numbers = numbers.copy()
             numbers[:, size : self._seen] -= situations[:, : self._seen - size]
+            numbers[:, self.hidden] = 0
         return numbers
 
     def encode(self, situations: Array, scaling: Scaling) -> Array:
@@ -100,4 +103,5 @@ class Inputs:
 
 
 def inputs_for(observation: Description, action: Description, horizon: int | None, history: int) -> Inputs:
-    return Inputs(Codec(observation, "observation"), Actions(action), horizon, history)
+    observations = TableCodec(observation) if "columns" in observation else Codec(observation, "observation")
+    return Inputs(observations, TableActions(action) if "columns" in action else Actions(action), horizon, history)

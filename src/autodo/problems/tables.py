@@ -14,7 +14,8 @@ import numpy as np
 import polars as pl
 
 from autodo.errors import InputError, as_path
-from autodo.problems.logs.cells import decimal_mark, folded, trimmed, typed
+from autodo.policy.column_kinds import folded
+from autodo.problems.logs.cells import decimal_mark, trimmed, typed
 from autodo.problems.logs.delimited import TOP_ROWS, header_row, read_delimited
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".gz", ".parquet", ".pq", ".xlsx", ".xlsm")
@@ -90,7 +91,7 @@ def _columns_of(name: str, values: Any) -> list[tuple[str, pl.Series]]:
     if isinstance(values, pl.Series):
         return [(name, values)]
     if hasattr(values, "isna"):
-        values = values.dt.tz_localize(None) if getattr(values.dtype, "tz", None) else values
+        values = values.dt.tz_convert(None) if getattr(values.dtype, "tz", None) else values
         plain = isinstance(values.dtype, np.dtype) and values.dtype != object
         values = values.to_numpy() if plain else values.to_numpy(object, na_value=None)
     if isinstance(values, np.ndarray) and values.ndim > 1:

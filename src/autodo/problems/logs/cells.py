@@ -4,27 +4,22 @@ A column changes type only if all its cells agree and can be read in one way. Ot
 `doubt_about` says why to whoever needed more than text.
 """
 
-import re
 from collections.abc import Iterable
 
 import polars as pl
 
 # Blank among numbers and dates. Among labels, "None" and "NA" are labels.
-_MISSING = ["na", "n/a", "#n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n", "none", "-", "--", "\u2013", "\u2014", "?", "."]  # fmt: skip
+_MISSING = ["na", "n/a", "#n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n", "none", "--", *"-\u2013\u2014?."]
 _FLAGS = {"true": True, "false": False}
 _CODE = r"^(0\d+|\d{19,})$"
 _LOOKS_NUMERIC = r"^-?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?%?$"
 _EITHER_MARK = r"^-?[1-9]\d{0,2}[.,]\d{3}%?$"
 _LOOKS_DATED = r"^(\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{1,2}[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d{1,2},? \d{4})\b"
 _YEAR_FIRST = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"]
-_YEAR_LAST = ["%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y"]  # fmt: skip
+_YEAR_LAST = ["%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y"]
+_YEAR_LAST += ["%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y"]
 _CLOCKS = [" %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S%.f%#z", " %H:%M%#z"]
 _SAMPLE = 2000
-
-
-def folded(name: str) -> str:
-    """A column's name without what people vary: case, spaces, hyphens and underscores."""
-    return re.sub(r"[\s_-]+", "", name.casefold())
 
 
 def trimmed(column: pl.Series) -> pl.Series:
