@@ -302,7 +302,11 @@ def test_the_folder_holds_the_top_policies_and_a_leaderboard_that_runs_no_formul
     names = ["=1+1", "+1", "-1", "@SUM(A1)"]
     assert (copied_run / "policy-3.autodo").exists()
     result = scripted_fit(tmp_path, max_trials=6, top_k=2, baselines=dict.fromkeys(names, lambda observation: [0.0]))
-    assert sorted(file.name for file in copied_run.glob("*.autodo")) == ["policy-2.autodo", "policy.autodo"]
+    assert sorted(file.name for file in copied_run.glob("*.autodo")) == [
+        "policy-2.autodo",
+        "policy.autodo",
+        "tree.autodo",
+    ]
     with (copied_run / "leaderboard.csv").open() as file:
         rows = list(csv.DictReader(file))
     assert {row["agent"] for row in rows if row["origin"] == "rule"} == {f"'{name}" for name in names}

@@ -9,8 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from autodo.clock import now
-from autodo.search.folder import POLICY
-from autodo.search.result import Result
+from autodo.search.folder import POLICY, REPORT
+from autodo.search.result import DISTILLED, Result
 from autodo.search.run import Progress
 
 _SHOWN_TRIALS = 8
@@ -53,7 +53,8 @@ def show_result(result: Result) -> None:
     for rank, row in enumerate(result.leaderboard.iter_rows(named=True)):
         if rank < _SHOWN_TRIALS or row["trial"] is None:
             trial, score = ("" if row[name] is None else f"{row[name]:.6g}" for name in ("trial", "score"))
-            table.add_row(trial, row["agent"], row["status"], score, f"{row['steps']:,}", f"{row['seconds']:.1f}")
+            status = DISTILLED if row["origin"] == DISTILLED else row["status"]
+            table.add_row(trial, row["agent"], status, score, f"{row['steps']:,}", f"{row['seconds']:.1f}")
     console.print(table)
     lines = [
         "",
@@ -63,6 +64,6 @@ def show_result(result: Result) -> None:
         f"Baseline  {result.baseline.estimate}, {result.baseline.name}",
         f"Gain      {result.gain}",
         f"Verdict   {result.verdict}. {' '.join(result.reasons)}",
-        *([f"Policy    {result.out / POLICY}"] if result.out else []),
+        *([f"Policy    {result.out / POLICY}", f"Report    {result.out / REPORT}"] if result.out else []),
     ]
     console.print("\n".join(lines), soft_wrap=True)

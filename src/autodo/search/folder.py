@@ -15,7 +15,9 @@ from autodo.storage import write_whole
 
 JOURNAL = "journal.sqlite"
 POLICY = "policy.autodo"
+TREE = "tree.autodo"
 LEADERBOARD = "leaderboard.csv"
+REPORT = "report.html"
 
 
 def has_journal(folder: Path) -> bool:
@@ -65,7 +67,9 @@ def _held(folder: Path | None) -> Iterator[None]:
         lock.release()
 
 
-def write_outputs(folder: Path, policies: list[Policy], leaderboard: "polars.DataFrame", earlier: int) -> None:
+def write_outputs(
+    folder: Path, policies: list[Policy], tree: Policy | None, leaderboard: "polars.DataFrame", earlier: int
+) -> None:
     """`earlier` is how many policies the last call wrote; those that are no longer among the top go."""
     paths = [
         folder / (f"policy-{rank}.autodo" if rank > 1 else POLICY) for rank in range(1, 1 + max(earlier, len(policies)))
@@ -74,9 +78,16 @@ def write_outputs(folder: Path, policies: list[Policy], leaderboard: "polars.Dat
         policy.save(path)
     for path in paths[len(policies) :]:
         path.unlink(missing_ok=True)
-    # A spreadsheet would run text that starts like a formula.
-    as_text = polars.col(polars.String).str.replace(r"^([=+\-@\t\r])", "'${1}")
-    write_whole(folder / LEADERBOARD, leaderboard.with_columns(as_text).write_csv().encode())
+    if tree:
+        tree.save(folder / TREE)
+    elif earlier:
+        (folder / TREE).unlink(missing_ok=True)
+    write_whole(folder / LEADERBOARD, without_formulas(leaderboard).write_csv().encode())
+
+
+def without_formulas(table: "polars.DataFrame") -> "polars.DataFrame":
+    """A spreadsheet would run text that starts like a formula; an apostrophe before it keeps it text."""
+    return table.with_columns(polars.col(polars.String).str.replace(r"^([=+\-@\t\r])", "'${1}"))
 
 
 def new_folder(problem: str) -> Path:

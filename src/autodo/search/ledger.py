@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from autodo.clock import now
 from autodo.evaluation.estimates import differences, standard_error
 from autodo.search.journal import Journal
 from autodo.search.trials import Order, Outcome, Trial
@@ -51,6 +52,8 @@ class Ledger:
         self.merits = {at: np.frombuffer(blob, "<f8") for at, blob in journal.blobs("merits").items()}
         self.leader = self.trials.get(journal.fact("leader"))
         self.continuable, self._with_policy = journal.holders("checkpoint"), journal.holders("policy")
+        # A continued run's time goes on from its last score. It is only recorded, and decides nothing.
+        self._origin = now() - max((trial.moments[-1][0] for trial in rows if trial.moments), default=0.0)
         self._rescore()
 
     @property
@@ -106,6 +109,8 @@ class Ledger:
             improved = len(outcome.merits) > 0 and self._enter(trial, outcome)
             if complete:
                 trial.curve.append(adjusted_mean(outcome.merits, self.yardstick))
+                best = self.leader.score if self.leader else None
+                trial.moments.append([round(now() - self._origin, 3), trial.steps, best or 0.0])
             self.journal.write(trial, checkpoint=outcome.checkpoint, **(_kept_parts(outcome) if improved else {}))
             if outcome.checkpoint:
                 self.continuable.add(trial.id)

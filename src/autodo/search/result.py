@@ -1,22 +1,29 @@
 """What a search found, read back from its journal."""
 
+import base64
 import json
 import math
 import os
 from contextlib import closing
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import autodo
-from autodo.errors import InputError
-from autodo.evaluation.estimates import UNKNOWN, Estimate, Verdict
+from autodo.errors import InputError, as_path
+from autodo.evaluation.estimates import UNKNOWN, Estimate, Verdict, differences, estimate
 from autodo.lazy import polars
 from autodo.policy.policy import Policy, policy_from_bytes
 from autodo.search.folder import JOURNAL, has_journal
 from autodo.search.journal import Journal
-from autodo.search.ledger import Ledger, one_a_pipeline_first
+from autodo.search.ledger import Ledger, adjusted_mean, one_a_pipeline_first
 from autodo.search.trials import Trial
+from autodo.storage import Array, write_whole
+
+DISTILLED = "distilled"
 
 
 class Baseline(NamedTuple):
@@ -39,10 +46,21 @@ class Result:
     out: Path | None
     # What the final test saw, beyond its means. It depends on the kind of problem.
     evidence: dict[str, Any]
+    # What `policy` does, as plain JSON, and the small tree distilled from it.
+    explanation: dict[str, Any]
+    tree: Policy | None
+    # Best first, with their learning curves.
+    trials: list[Trial]
 
     @property
     def reasons(self) -> list[str]:
         return self.verdict.reasons
+
+    def report(self, path: str | os.PathLike[str] = "report.html") -> Path:
+        """Write the result as one self-contained page."""
+        file = as_path("The report", path)
+        write_whole(file, import_module("autodo.report").page(self).encode(errors="replace"))
+        return file
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON, with null for an unknown or unbounded figure."""
@@ -60,6 +78,9 @@ class Result:
 
     def __repr__(self) -> str:
         return f"Result({self.verdict}, score {self.score}, baseline {self.baseline.name!r} {self.baseline.estimate})"
+
+    def _repr_html_(self) -> str:
+        return str(import_module("autodo.report").card(self))
 
 
 def estimate_json(estimate: Estimate) -> dict[str, float | None]:
@@ -91,8 +112,8 @@ def read_result(ledger: Ledger, out: Path | None) -> Result:
     summary = journal.fact("summary") | {"trials": len(ledger.trials), "test_episodes": conclusion["test_episodes"]}
     rows = {trial.id: trial for trial in (*ledger.ranked(), *ledger.baselines)}
 
-    def policy_of(trial: Trial) -> Policy:
-        content = journal.blob(trial.id, "policy") or b""
+    def policy_of(trial: Trial, content: bytes | None = None) -> Policy:
+        content = content or journal.blob(trial.id, "policy") or b""
         about = {"agent": trial.agent, "trial": trial.id if trial.id >= 0 else None, "settings": trial.settings}
         about |= {name: summary[name] for name in ("problem", "max_episode_steps", "capped") if name in summary}
         policy: Policy = policy_from_bytes(content)
@@ -103,6 +124,17 @@ def read_result(ledger: Ledger, out: Path | None) -> Result:
     top = {trial.id for trial in one_a_pipeline_first(ranked)[: journal.fact("top_k")]}
     best_first = dict.fromkeys([conclusion["shipped"], *(trial.id for trial in ranked if trial.id in top)])
     policies = [policy_of(rows[at]) for at in list(best_first)[: journal.fact("top_k")]]
+    explanation = conclusion.get("explanation", {})
+    scored = [(trial, ledger.merits[trial.id]) for trial in rows.values() if trial.score is not None]
+    tree_file, outcome = explanation.pop("tree", None), explanation.pop("outcome", None)
+    # Like a baseline, the tree is no trial of the search, and is there to compare with.
+    distilled = Trial(-1, "tree", origin=DISTILLED, status="baseline", **(outcome["trial"] if outcome else {}))
+    if outcome:
+        merits = np.array(outcome["merits"])
+        distilled.score = adjusted_mean(merits, ledger.yardstick)
+        scored.append((distilled, merits))
+        explanation["cost"] = estimate_json(estimate(differences(ledger.merits[conclusion["shipped"]], merits)))
+    unscored = [trial for trial in ledger.trials.values() if trial.score is None]
     name, baseline_estimate = conclusion["baseline"]
     return Result(
         policies[0],
@@ -111,26 +143,41 @@ def read_result(ledger: Ledger, out: Path | None) -> Result:
         Estimate(*conclusion["gain"]),
         Verdict(conclusion["verdict"], conclusion["reasons"]),
         policies,
-        _leaderboard(ledger),
+        _leaderboard(scored, unscored),
         summary,
         out,
         conclusion.get("evidence", {}),
+        explanation,
+        policy_of(distilled, base64.b64decode(tree_file)) if tree_file else None,
+        [*ledger.ranked(), *unscored],
     )
 
 
-def _leaderboard(ledger: Ledger) -> "polars.DataFrame":
-    unscored = [trial for trial in ledger.trials.values() if trial.score is None]
-    scored = sorted([*ledger.ranked(), *ledger.baselines], key=lambda trial: -(trial.score or 0.0))
+def _leaderboard(scored: list[tuple[Trial, Array]], unscored: list[Trial]) -> "polars.DataFrame":
+    """`margin` is half the width of the 95% interval of `score`. Trials' `details` add columns."""
+    entries = [*sorted(scored, key=lambda entry: -(entry[0].score or 0.0)), *((it, np.zeros(0)) for it in unscored)]
     columns = {
         **{"trial": int, "agent": str, "status": str, "score": float, "steps": int, "seconds": float},
-        **{"episodes": int, "return_to_cut": float, "seed": int, "origin": str, "settings": str, "error": str},
+        **{"episodes": int, "margin": float, "return_to_cut": float, "seed": int},
+        **{"origin": str, "settings": str, "error": str},
     }
     rows = [
         (
             *(trial.id if trial.id >= 0 else None, trial.agent, trial.status, trial.score, trial.steps, trial.seconds),
-            *(len(ledger.merits.get(trial.id, ())), trial.to_cut, trial.seed if trial.id >= 0 else None),
+            *(len(merits), _margin(merits), trial.to_cut, trial.seed if trial.id >= 0 else None),
             *(trial.origin, json.dumps(trial.settings), trial.error),
         )
-        for trial in scored + unscored
+        for trial, merits in entries
     ]
-    return polars.DataFrame(rows, schema=columns, orient="row")
+    details = [trial.details for trial, _ in entries]
+    plain = {name: None for facts in details for name, it in facts.items() if isinstance(it, int | float | str)}
+    return polars.DataFrame(rows, schema=columns, orient="row").with_columns(
+        polars.Series(name, [facts.get(name) for facts in details], strict=False)
+        for name in plain
+        if name not in columns
+    )
+
+
+def _margin(merits: Array) -> float | None:
+    mean, _, high = estimate(merits)
+    return high - mean if len(merits) > 1 else None

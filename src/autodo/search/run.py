@@ -1,20 +1,22 @@
 """One call of `fit`, from starting workers to writing the run folder."""
 
 import math
+import warnings
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from autodo.clock import now
-from autodo.errors import InputError
+from autodo.errors import InputError, describe
 from autodo.problems.user_code import loaded_files, pickled
 from autodo.search.auto import AutoStrategy
 from autodo.search.cluster import ClusterPool
 from autodo.search.course import Call, Course
 from autodo.search.driver import Driver, every_trial_failed
-from autodo.search.folder import open_journal, write_outputs
+from autodo.search.explain import explain, seconds_to_reserve
+from autodo.search.folder import REPORT, open_journal, write_outputs
 from autodo.search.host import SetUp
 from autodo.search.journal import Journal
 from autodo.search.ledger import KEPT_TRIALS, Ledger
@@ -26,10 +28,13 @@ from autodo.search.schedule import Schedule
 from autodo.search.strategy import Field
 
 _TEST_SECONDS_AFTER_INTERRUPT = 1.5
+_REPORT_SECONDS = 0.2
+# What explaining may take beyond its reserve, when the test has left time over.
+_SPARE_SECONDS = 5.0
 
 
 class Progress(NamedTuple):
-    """`stage` is "checking", "searching" or "testing". `best` is a validation score."""
+    """`stage` is "checking", "searching", "testing" or "explaining". `best` is a validation score."""
 
     stage: str
     seconds_left: float | None
@@ -65,9 +70,17 @@ def run(request: Request) -> Result:
                 ledger = _Run(request, journal, pool).search_and_test()
             result = read_result(ledger, request.out)
             if request.out:
-                write_outputs(request.out, result.policies, result.leaderboard, journal.fact("written", 0))
+                write_outputs(request.out, result.policies, result.tree, result.leaderboard, journal.fact("written", 0))
                 journal.note(written=len(result.policies))
+                _write_report(result, request.out / REPORT)
             return result
+
+
+def _write_report(result: Result, path: Path) -> None:
+    try:
+        result.report(path)
+    except Exception as error:
+        warnings.warn(f"The policy is saved, but {path} could not be written. {describe(error)}", stacklevel=4)
 
 
 class _Run:
@@ -84,7 +97,14 @@ class _Run:
         journal.note(calls=journal.fact("calls", 0) + 1, top_k=request.top_k)
         call.ledger.forget_rules()
 
-        schedule = Schedule(request.time_limit, request.started, costs)
+        limit, last_moment, reserve = request.time_limit, call.end, 0.0
+        if limit:
+            reporting = min(_REPORT_SECONDS, 0.04 * limit) if request.out else 0.0
+            # A prior's policy learns as it goes, and has no fixed behaviour to explain.
+            reserve = 0.0 if journal.fact("summary")["kind"] == "prior" else seconds_to_reserve(limit, costs)
+            last_moment -= reporting
+            limit, call.end = limit - reserve - reporting, last_moment - reserve
+        schedule = Schedule(limit, request.started, costs)
         field = Field(call.ledger, agents, course, schedule, pool.size, request.max_trials, request.seed)
         driver = Driver(field, pool, self._tick)
         strategy = NestedStrategy(request.nested, field) if request.nested else AutoStrategy(field)
@@ -96,6 +116,7 @@ class _Run:
             journal.abandon_transaction()
             call.ledger, call.end = Ledger(journal), min(call.end, now() + _TEST_SECONDS_AFTER_INTERRUPT)
             pool.stop_workers()
+            last_moment = now()
             if not call.ledger.entrants():
                 raise
         else:
@@ -107,6 +128,7 @@ class _Run:
         pool.cancel_all()
         call.ledger.pause_all()
         self._test(schedule, driver.notes)
+        self._explain(field, min(last_moment, now() + reserve + _SPARE_SECONDS) if limit else last_moment)
         return call.ledger
 
     def _test(self, schedule: Schedule, notes: list[str]) -> None:
@@ -122,6 +144,21 @@ class _Run:
             call.journal.note(conclusion=conclusion | {"reasons": [*conclusion["reasons"], *notes]})
         except KeyboardInterrupt:
             call.journal.note(conclusion=None)
+
+    def _explain(self, field: Field, end: float) -> None:
+        """The result is complete without this, and nothing that goes wrong here may cost it."""
+        call = self._call
+        if not (conclusion := call.journal.fact("conclusion")):
+            return
+        self._stage, call.end = "explaining", end
+        try:
+            if bench := self._request.course.bench(field):
+                policy = call.journal.blob(conclusion["shipped"], "policy") or b""
+                found = explain(call, bench, policy, end, field.schedule.patience)
+                call.journal.note(conclusion=conclusion | {"explanation": found})
+        except (Exception, KeyboardInterrupt) as error:
+            with suppress(InputError):
+                call.journal.note(conclusion=conclusion | {"explanation": {"missing": describe(error)}})
 
     def _tick(self) -> None:
         if report := self._request.progress:

@@ -27,6 +27,7 @@ class Order(NamedTuple):
 class Trial:
     """Baselines are kept as trials too, with negative ids. `curve` holds the score after each slice.
 
+    `moments` has, for each of those scores, the run's seconds, the trial's steps and the leader's score by then.
     `details` are plain facts about its best policy, which depend on the kind of problem.
     """
 
@@ -40,6 +41,7 @@ class Trial:
     steps: int = 0
     seconds: float = 0.0
     curve: list[float] = field(default_factory=list)
+    moments: list[list[float]] = field(default_factory=list)
     score: float | None = None
     to_cut: float | None = None
     error: str | None = None

@@ -1,0 +1,127 @@
+"""The verdict, the figures behind it, and the lines that use the policy."""
+
+import math
+import shlex
+from typing import Any
+
+import numpy as np
+
+from autodo.evaluation.estimates import Estimate
+from autodo.policy.policy import Policy
+from autodo.report import charts
+from autodo.search.explain_terms import figure
+from autodo.search.folder import POLICY
+from autodo.search.result import DISTILLED, Result
+
+_WORST = 0.05
+
+
+def cell(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float | int):
+        return figure(value) if math.isfinite(value) else ""
+    return "" if value is None else str(value)
+
+
+def interval(estimate: Estimate | dict[str, Any]) -> str:
+    mean, low, high = (cell(it) for it in (estimate.values() if isinstance(estimate, dict) else estimate))
+    return f"{mean} ({low} to {high})" if low and high else mean or "unknown"
+
+
+def headline(result: Result) -> str:
+    logged, name = result.summary["kind"] == "log", f"“{result.baseline.name}”"
+    if result.verdict == "improves":
+        how = "is estimated to beat" if logged else "beats"
+        return f"The policy {how} the best baseline, {name}, by {figure(result.gain.mean)}."
+    if result.verdict == "keep_current":
+        return f"Keep {name}: the search found nothing better."
+    advice = ", so change nothing yet" if logged else ""
+    return f"The evidence cannot tell whether the policy beats {name}{advice}."
+
+
+def _policy_name(result: Result) -> str:
+    imitates = result.summary["kind"] == "log" and result.verdict != "improves"
+    return f"{'Imitation of practice' if imitates else 'Policy'} ({result.policy.about['agent']})"
+
+
+def tested(result: Result) -> dict[str, Any]:
+    return charts.intervals([(_policy_name(result), result.score, "policy"), (*result.baseline, "baseline")])
+
+
+def validated(result: Result) -> dict[str, Any]:
+    """The best trial beside every baseline and the tree."""
+    best, rows = result.trials[0].id if result.trials else None, []
+    for row in result.leaderboard.iter_rows(named=True):
+        if row["trial"] in (None, best) and row["score"] is not None:
+            name, role = row["agent"], "baseline"
+            if row["trial"] is not None or row["origin"] == DISTILLED:
+                name, role = ("Its rules, as a tree" if row["trial"] is None else f"Best trial ({name})"), "policy"
+            score, margin = row["score"], math.inf if row["margin"] is None else row["margin"]
+            rows.append((name, Estimate(score, score - margin, score + margin), role))
+    return charts.intervals(rows)
+
+
+def usage(result: Result) -> dict[str, list[str]]:
+    """Lines to copy. Whatever came from the user is quoted for the language that will read it."""
+    path = str(result.out / POLICY) if result.out else POLICY
+    python = ["import autodo", *([] if result.out else [f"result.policy.save({path!r})"])]
+    python.append(f"policy = autodo.load_policy({path!r})")
+    file = shlex.quote(f"./{path}" if path.startswith("-") else path)
+    if not isinstance(result.policy, Policy):
+        python += ["action = policy.act(state)", "policy.observe(state, action, next_state)  # it goes on learning"]
+        return {"python": python, "shell": [f"autodo serve {file}"]}
+    policy, example = result.policy, result.explanation.get("example")
+    observation, mask = "observation", ", mask=mask" if policy.needs_mask else ""
+    if example:
+        observation = repr(_plain(policy.inputs.observations.values(np.array([example["row"]]))[0]))
+        mask = mask and f", mask={example['mask']!r}"
+    if policy.needs_step or policy.inputs.history > 1:
+        python += ["episode = policy.start()  # anew for each episode", f"action = episode.act({observation}{mask})"]
+    else:
+        python.append(f"action = policy.act({observation}{mask})")
+    return {"python": python, "shell": [f"autodo serve {file}", f"autodo export {file}"]}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return _plain(value.tolist())
+    if isinstance(value, dict):
+        return {key: _plain(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(_plain, value))
+    return float(f"{value:.7g}") if isinstance(value, float) else value
+
+
+def spread(result: Result) -> dict[str, Any] | None:
+    """A log shows outcomes for practice alone: the policy's terms are an estimator's, and no one's returns."""
+    samples = {} if result.summary["kind"] == "log" else {_policy_name(result): result.evidence.get("returns")}
+    name = "Logged practice" if result.summary["kind"] == "log" else result.baseline.name
+    samples[name] = result.evidence.get("baseline_returns")
+    if not (known := {name: values for name, values in samples.items() if values and np.isfinite(values).all()}):
+        return None
+    rows = []
+    for name, values in known.items():
+        worst = np.sort(values)[: math.ceil(_WORST * len(values))]
+        rows.append((name, np.mean(values), np.median(values), worst.mean(), worst[0]))
+    return {
+        "chart": charts.histogram(known, "Return of an episode"),
+        "header": ("", "Mean", "Median", "Mean of the worst 5%", "Worst"),
+        "rows": rows,
+    }
+
+
+def estimators(result: Result) -> dict[str, Any] | None:
+    if not (listed := result.evidence.get("estimators")):
+        return None
+
+    def estimate_of(it: dict[str, Any]) -> Estimate:
+        unknown = {"mean": math.nan, "low": -math.inf, "high": math.inf}
+        return Estimate(*(otherwise if it.get(end) is None else it[end] for end, otherwise in unknown.items()))
+
+    rows = [(it["name"], estimate_of(it), "policy") for it in listed]
+    return {
+        "chart": charts.intervals([*rows, (*result.baseline, "baseline")]),
+        "header": ("Estimator", "Effective episodes", "Note"),
+        "rows": [(it["name"], it.get("effective_episodes"), it.get("note")) for it in listed],
+    }
