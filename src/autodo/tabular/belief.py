@@ -1,7 +1,7 @@
 """Transition counts laid out for kernels, with the plan that follows from their mean."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,8 @@ _ROW = np.dtype(
 )
 _SLOT = np.dtype([("successor", "u8"), ("count", "f8"), ("reward", "f8")])
 _NODE = np.dtype([("value", "f8"), ("next_value", "f8"), ("row", "i8")])
+# One step of an imagined path, and where in its search tree it was taken.
+STEP = np.dtype([("row", "u8"), ("place", "u8"), ("count", "f8"), ("total", "f8"), ("node", "u8"), ("edge", "u8")])
 
 
 class Belief(NamedTuple):
@@ -36,6 +38,10 @@ class Belief(NamedTuple):
     actions: int
     discount: float
     precision: float
+
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        return self.rows, self.slots, self.nodes, self.visits
 
 
 def new_belief(model: Model, counts: Entries, anywhere: Array | None = None, spare: Array | int = 0) -> Belief:
@@ -76,6 +82,10 @@ def pooled(*arrays: Array) -> tuple[Array, list[Array]]:
     memory = np.concatenate([np.frombuffer(array.tobytes(), np.uint64) for array in arrays])
     offsets = np.cumsum([0, *(array.nbytes for array in arrays)])
     return memory, [np.ndarray(array.shape, array.dtype, memory, at) for array, at in zip(arrays, offsets)]
+
+
+def with_arrays(belief: Belief, arrays: list[Array]) -> Belief:
+    return belief._replace(**dict(zip(Belief._fields, arrays)))
 
 
 @inner
@@ -122,10 +132,18 @@ def pick(belief: Belief, at: int, share: float) -> int:
 
 
 @inlined
-def imagine(belief: Belief, at: int, place: int, times: float) -> None:
-    """Count a transition for the sake of later draws alone. Drawing so is the same as drawing an MDP first."""
-    belief.slots[np.uint64(place)].count += times
-    belief.rows[np.uint64(at)].total += times
+def imagine(belief: Belief, at: int, place: int, step: Any) -> None:
+    """Count a transition for the sake of later draws alone. Drawing so is the same as drawing a whole MDP first."""
+    row, slot = belief.rows[np.uint64(at)], belief.slots[np.uint64(place)]
+    step.row, step.place, step.count, step.total = at, place, slot.count, row.total
+    slot.count += 1
+    row.total += 1
+
+
+@inlined
+def forget(belief: Belief, step: Any) -> None:
+    """Undo the latest imagined step. Subtracting again would round a tiny count away."""
+    belief.slots[step.place].count, belief.rows[step.row].total = step.count, step.total
 
 
 @inner

@@ -10,10 +10,6 @@ from autodo.tabular.jit import inlined, inner
 _STEP, _FIRST, _SECOND = map(np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
 
 
-def new_stream(seed: int = 0) -> Array:
-    return np.array([seed], np.uint64)
-
-
 @inlined
 def word(stream: Array) -> np.uint64:
     stream[0] = mixed = stream[0] + _STEP

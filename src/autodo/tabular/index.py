@@ -6,19 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from autodo.storage import Array
-from autodo.tabular.belief import Belief, count, new_belief, pooled
+from autodo.tabular.belief import Belief, count, new_belief, pooled, with_arrays
 from autodo.tabular.chance import uniform
 from autodo.tabular.formulas import OF_POSTERIOR, Q_VALUES, TOKENS, tokens_of
-from autodo.tabular.jit import inlined, kernel
-from autodo.tabular.mind import NO_NOTES, Turn, believing, prior_counts
+from autodo.tabular.jit import inlined, inner, kernel
+from autodo.tabular.mind import NO_NOTES, believing, prior_counts
 from autodo.tabular.model import NO_ENTRIES, Entries, Model
 from autodo.tabular.planning import NO_STATE, iterate, plan, replan
-from autodo.tabular.strategy import Knowledge
+from autodo.tabular.strategy import Knowledge, Turn
 
 _X2, _BONUS, _SPREAD, _REVISITS, _PAYS, _ACTION, _NUMBER, _ABS, _LN, _SQRT, _INV, _OPP, _ADD, _SUB, _MUL, _DIV, _MIN = (
     map(TOKENS.index, ("X2", *OF_POSTERIOR, "PAYS", "ACTION", "NUMBER", *TOKENS[TOKENS.index("ABS") : -1]))
 )
-_STEP = np.dtype([("token", "i4"), ("layer", "i4"), ("number", "f8")])
+_NARROW = 10
+_TOKEN = np.dtype([("token", "i4"), ("layer", "i4"), ("number", "f8")])
 
 
 class Index(NamedTuple):
@@ -69,7 +70,7 @@ class Index(NamedTuple):
     def running(self, formula: str) -> "Index":
         """The same beliefs under another formula, which must use the same count models."""
         tokens, models = tokens_of(formula), models_in(formula)
-        program = np.zeros(len(tokens), _STEP)
+        program = np.zeros(len(tokens), _TOKEN)
         for at, token in enumerate(tokens):
             named = token in TOKENS
             place = models.index(token) if token in Q_VALUES else 0
@@ -150,6 +151,17 @@ def _spread(belief: Belief, at: np.uint64) -> float:
     return math.sqrt(max(square - mean * mean / row.total, 0.0) / (row.total * (row.total + 1)))
 
 
+@inner
+def score_apart(mind: Index, state: int, turn: Turn) -> None:
+    """For minds that build on this one: a call, so that the code is compiled once."""
+    mind.score(state, turn)
+
+
+@inner
+def learn_apart(mind: Index, state: int, action: int, successor: int, reward: float) -> None:
+    mind.learn(state, action, successor, reward)
+
+
 @kernel
 def solve(belief: Belief, spreads: Array) -> None:
     """Plan, and give the spread of each row as it would be before any count."""
@@ -184,9 +196,6 @@ def _count_model(knowledge: Knowledge, name: str, strength: float) -> Belief:
     return believing(knowledge, Entries(rows * model.states + rows // model.actions, np.ones(model.rows)))
 
 
-_NARROW = 10
-
-
 def build(
     knowledge: Knowledge,
     formula: str,
@@ -209,15 +218,13 @@ def build(
         layers[0].rows["count_bonus"], layers[0].rows["spread_bonus"] = count_bonus, spread_bonus * spreads
     for belief in layers[: len(names)]:
         solve(belief, NO_NOTES)
-    memory, arrays = pooled(*(_stacked([belief[part] for belief in layers])[: len(names)] for part in range(4)))
-    beliefs = layers[0]._replace(**dict(zip(Belief._fields, arrays)))
-    paid = model.row_sums(model.counts.keys, model.counts.values * model.reward_at(model.counts.keys))
-    pays = (paid / model.row_sums(*model.counts)).reshape(model.states, model.actions).mean(axis=0)
-    mind = Index(memory, beliefs, NO_NOTES, NO_NOTES, pays - pays.mean(), float(epsilon), float(temperature), False)
+    memory, arrays = pooled(*(_stacked(parts)[: len(names)] for parts in zip(*(belief.arrays for belief in layers))))
+    beliefs = with_arrays(layers[0], arrays)
+    mind = Index(memory, beliefs, NO_NOTES, NO_NOTES, model.action_pay, float(epsilon), float(temperature), False)
     return mind.running(formula)
 
 
-def _stacked(arrays: list[Array]) -> Array:
+def _stacked(arrays: tuple[Array, ...]) -> Array:
     stack = np.zeros((len(arrays), *max(array.shape for array in arrays)), arrays[0].dtype)
     for target, array in zip(stack, arrays):
         target[: len(array)] = array

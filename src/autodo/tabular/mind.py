@@ -1,31 +1,19 @@
 """An agent at work: the arrays that it learns in, and the two steps that the benchmark and a policy both call."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from autodo.errors import InputError, positive_number
 from autodo.storage import Array
 from autodo.tabular.belief import Belief, new_belief
-from autodo.tabular.chance import best, new_stream
+from autodo.tabular.chance import best
 from autodo.tabular.jit import kernel, method
 from autodo.tabular.model import Entries
-from autodo.tabular.strategy import Knowledge
+from autodo.tabular.strategy import Knowledge, Turn
 
 MOST_CELLS = 50_000_000
 NO_NOTES = np.zeros(0)
-
-
-class Turn(NamedTuple):
-    """One decision's scores and flags, an entry an action, and the agent's own random stream."""
-
-    scores: Array
-    allowed: Array
-    stream: Array
-
-    @classmethod
-    def among(cls, actions: int, seed: int = 0) -> "Turn":
-        return cls(np.zeros(actions), np.ones(actions, np.bool_), new_stream(seed))
 
 
 class Mind(Protocol):

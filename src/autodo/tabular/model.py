@@ -1,5 +1,6 @@
 """A Dirichlet distribution over MDPs as plain sparse arrays. Row `state * actions + action` is one pair."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -99,6 +100,18 @@ class Model:
     def reward_scale(self) -> float:
         low, high = self.reward_range
         return high - low or abs(high) or 1.0
+
+    @cached_property
+    def action_pay(self) -> Array:
+        """Each action's expected reward, averaged over the states, less the mean of all actions'."""
+        keys, counts = self.counts
+        expected = self.row_sums(keys, counts * self.reward_at(keys)) / self.row_sums(keys, counts)
+        pay = expected.reshape(self.states, self.actions).mean(axis=0)
+        return np.where(np.isclose(pay, pay.mean(), rtol=1e-12, atol=0), 0.0, pay - pay.mean())
+
+    def steps_until(self, weight: float) -> int:
+        """The first step whose discount is at most `weight`."""
+        return max(1, math.ceil(math.log(weight) / math.log(self.discount)))
 
     def parts(self) -> tuple[dict[str, Any], dict[str, Array]]:
         arrays = dict(zip(_ARRAYS, (*self.counts, *self.rewards, self.usual_rewards, self.start)))

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from autodo.storage import Array
 from autodo.tabular.formulas import readable
 from autodo.tabular.model import NO_ENTRIES, Entries, Model
@@ -24,6 +26,18 @@ class Knowledge(NamedTuple):
     expected: Entries = NO_ENTRIES
 
 
+class Turn(NamedTuple):
+    """One decision's scores and flags, an entry an action, and the agent's own random stream."""
+
+    scores: Array
+    allowed: Array
+    stream: Array
+
+    @classmethod
+    def among(cls, actions: int, seed: int = 0) -> "Turn":
+        return cls(np.zeros(actions), np.ones(actions, np.bool_), np.array([seed], np.uint64))
+
+
 @dataclass(frozen=True, eq=False)
 class Strategy:
     kind: str
@@ -36,6 +50,11 @@ class Strategy:
 
     def mind(self, knowledge: Knowledge) -> "Mind":
         return import_module(f"autodo.tabular.{self.kind}").build(knowledge, **self.settings, **self.arrays)
+
+    @property
+    def effort(self) -> int:
+        """About how many imagined steps a decision takes. It stands in for time where no clock may be read."""
+        return int(self.settings.get("simulations", 1) * self.settings.get("depth", 1))
 
     @property
     def formula(self) -> str | None:

@@ -6,11 +6,12 @@ import numpy as np
 
 from autodo.storage import Array
 from autodo.tabular.belief import Belief, copy, draw_row, new_belief, pick
-from autodo.tabular.chance import best, new_stream, restart, uniform
+from autodo.tabular.chance import best, restart, uniform
 from autodo.tabular.jit import inlined, inner, kernel
-from autodo.tabular.mind import Mind, Turn
+from autodo.tabular.mind import Mind
 from autodo.tabular.model import Model
 from autodo.tabular.planning import plan
+from autodo.tabular.strategy import Turn
 
 
 class World(NamedTuple):
@@ -25,7 +26,7 @@ class World(NamedTuple):
     @classmethod
     def of(cls, truth: Model, prior: Model) -> "World":
         distribution, mdp = new_belief(truth, truth.counts), new_belief(truth, truth.counts)
-        return cls(distribution, mdp, prior.reward_at(truth.counts.keys), truth.start, new_stream())
+        return cls(distribution, mdp, prior.reward_at(truth.counts.keys), truth.start, np.zeros(1, np.uint64))
 
 
 @inner
@@ -80,14 +81,9 @@ def play(
 def optimal_values(world: World, seed: int, first: int, out: Array) -> None:
     """What each MDP is worth to one who knows it."""
     for at in range(len(out)):
-        state = begin(world, seed, first + at, len(out) > 0)
+        state = begin(world, seed, first + at, np.bool_(True))  # type: ignore[arg-type]
         out[at] = world.mdp.nodes[state].value
 
 
-@kernel
-def reveal(world: World, seed: int, number: int, solved: bool, noise: Array) -> int:
-    """Draw an MDP and its noise for an agent that runs in Python, and return its first state."""
-    state = begin(world, seed, number, solved)
-    for step in range(len(noise)):
-        noise[step] = uniform(world.stream)
-    return state
+# For an agent that runs in Python.
+begin_alone, advance_alone = kernel(begin), kernel(advance)
