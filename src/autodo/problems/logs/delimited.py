@@ -19,6 +19,8 @@ LARGEST_TEXT = 8 * 2**30
 # Logs pack to about a tenth, and the most repetitive to a hundredth.
 MOST_PACKING = 500
 TOP_ROWS = 200
+# How a cell begins that a spreadsheet would run. An apostrophe in front of it says that it is text.
+FORMULA = r"'*[=+@-]"
 _SEPARATORS = ",;\t|"
 _BLOCK = 2**24
 _TOP_BYTES = 2**21
@@ -67,7 +69,12 @@ def read_delimited(path: Path, is_text: Callable[[str], bool]) -> tuple[list[str
             f"Row {beyond.arg_true()[0] + 1:,} below the header of {path} has more cells than the header has "
             f"names. Put quotes around text that holds {separator!r}, or name every column."
         )
-    return names, columns, mark
+    columns = [_unguarded(column) if column.dtype == pl.String else column for column in columns]
+    return _unguarded(pl.Series(names, dtype=pl.String)).to_list(), columns, mark
+
+
+def _unguarded(cells: pl.Series) -> pl.Series:
+    return cells.str.replace(f"^'({FORMULA})", "$1") if cells.str.starts_with("'").any() else cells
 
 
 def _layout(top: bytes, path: Path) -> tuple[str, list[str], int]:

@@ -29,8 +29,8 @@ def with_ending(records: Records, horizon: int | None) -> tuple[Records, str]:
     if horizon or (horizon is None and (longest == 1 or at_common_end)):
         ending, length = "horizon", horizon or longest
         ended = ended | (lengths == length)
-        source = "as you set" if horizon else "where its longest episodes end"
-        note = f"The task ends after {length:,} steps, {source}, so policies see the step number."
+        source = "" if horizon else " where its longest episodes end,"
+        note = f"The task ends after {length:,} steps,{source} so policies see the step number."
         note = "Each row is a decision of its own, with no effect on later rows." if length == 1 else note
         note += "" if horizon else " If it really goes on, set horizon=False."
     else:

@@ -54,6 +54,12 @@ def is_minari(source: Any) -> bool:
     return hasattr(source, "iterate_episodes")
 
 
+def is_local_minari(name: str) -> bool:
+    """Looks where Minari would, without the cost of importing it."""
+    home = os.environ.get("MINARI_DATASETS_PATH") or os.path.expanduser("~/.minari/datasets")
+    return is_minari(name) and os.path.isdir(os.path.join(home, name, "data"))
+
+
 def read_minari(source: Any) -> tuple[str, Records]:
     try:
         dataset = _local_dataset(source) if isinstance(source, str) else source
