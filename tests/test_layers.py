@@ -8,7 +8,8 @@ import pytest
 import autodo
 
 LAYERS = [
-    *("__main__", "cli", "serve", "__init__", "api", "collecting", "report", "export", "search", "training", "agents"),
+    *("__main__", "cli", "serve", "__init__", "api", "tournament", "collecting"),
+    *("report", "export", "search", "training", "agents"),
     *("evaluation", "dynamics", "learning", "problems", "policy", "tabular", "envs"),
     *("storage", "clock", "lazy", "errors"),
 ]

@@ -9,23 +9,29 @@ if TYPE_CHECKING:
     from autodo.collecting import collect as collect
     from autodo.errors import InputError as InputError
     from autodo.evaluation.estimates import Estimate as Estimate
+    from autodo.policy.adaptive import AdaptivePolicy as AdaptivePolicy
     from autodo.policy.policy import Policy as Policy
     from autodo.policy.policy import load_policy as load_policy
     from autodo.problems.logs.log import Log as Log
+    from autodo.problems.priors.prior import Prior as Prior
     from autodo.problems.simulator import Simulator as Simulator
     from autodo.search.result import Result as Result
     from autodo.search.result import load_run as load_run
+    from autodo.tournament.run import benchmark as benchmark
 
 __version__ = "0.1.0"
 
 # Names load on first use, so that a deployed policy pays for NumPy alone.
 _HOMES = {
+    "AdaptivePolicy": "policy.adaptive",
     "Estimate": "evaluation.estimates",
     "InputError": "errors",
     "Log": "problems.logs.log",
     "Policy": "policy.policy",
+    "Prior": "problems.priors.prior",
     "Result": "search.result",
     "Simulator": "problems.simulator",
+    "benchmark": "tournament.run",
     "collect": "collecting",
     "evaluate": "api",
     "fit": "api",

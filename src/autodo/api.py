@@ -8,11 +8,14 @@ from typing import Any
 
 from autodo.clock import Deadline, now
 from autodo.errors import Diverged, InputError, as_path, describe, positive_number, whole_number
+from autodo.evaluation.bayes import returns_on
 from autodo.evaluation.episodes import play_waves
 from autodo.evaluation.estimates import Estimate, estimate
 from autodo.evaluation.players import Rule, declared, player_for
+from autodo.policy.adaptive import AdaptivePolicy
 from autodo.policy.policy import Policy, load_policy
 from autodo.problems.logs.log import Log
+from autodo.problems.priors.prior import as_prior, names_prior
 from autodo.problems.probe import probe
 from autodo.problems.randomness import Purpose, generator, globals_restored
 from autodo.problems.simulator import as_simulator
@@ -20,6 +23,7 @@ from autodo.search.course import Course
 from autodo.search.local import usable_cores
 from autodo.search.logged import evaluate_on_log, log_course
 from autodo.search.nested import PRESETS, Nested
+from autodo.search.priors import prior_course
 from autodo.search.result import Result
 from autodo.search.run import Progress, Request, run
 from autodo.search.searchers import Searcher
@@ -39,6 +43,7 @@ def fit(
     agents: Any = None,
     models: Any = None,
     baselines: Mapping[str, Rule] | None = None,
+    decision_time: float | None = None,
     test: Any = None,
     top_k: int = 3,
     seed: int = 0,
@@ -52,6 +57,7 @@ def fit(
     simulator's steps, scoring included. `models` are the learnt models to train in. `baselines` are your
     present rules, by name. `test` is another problem of the same kind for the final score. `workers` is a number
     of processes or a Ray cluster's address. `out` is the run folder; calling again on it continues the search.
+    `decision_time` bounds the seconds that a prior's policy takes over a decision.
     `progress` is called a few times a second. Ctrl-C ends the search early and returns the best policy so far.
     """
     started = now()
@@ -62,7 +68,7 @@ def fit(
     if not isinstance(workers, str):
         workers = usable_cores() if workers is None else whole_number("workers", workers, most=MOST_WORKERS)
     request = Request(
-        _course(problem, test, agents, _rules(baselines), models, max_steps),
+        _course(problem, test, agents, _rules(baselines), models, max_steps, decision_time),
         nested=_nested(search),
         time_limit=None if time_limit is None else positive_number("time_limit", time_limit),
         max_trials=None if max_trials is None else whole_number("max_trials", max_trials),
@@ -76,7 +82,13 @@ def fit(
     return run(request)
 
 
-def _course(problem: Any, test: Any, agents: Any, rules: dict[str, Rule], models: Any, max_steps: Any) -> Course:
+def _course(
+    problem: Any, test: Any, agents: Any, rules: dict[str, Rule], models: Any, max_steps: Any, decision_time: Any
+) -> Course:
+    if names_prior(problem):
+        return prior_course(problem, test, agents, rules, models, max_steps, decision_time)
+    if decision_time is not None:
+        raise InputError("decision_time applies only to a prior, whose policies plan as they act. Leave it out.")
     if isinstance(problem, Log):
         return log_course(problem, test, agents, rules, models, max_steps)
     return simulator_course(problem, test, agents, rules, models, max_steps)
@@ -98,9 +110,13 @@ def _rules(baselines: Any) -> dict[str, Rule]:
     if not isinstance(baselines, Mapping):
         raise InputError('baselines must map names to rules, as in {"current": my_rule}.')
     for name, rule in baselines.items():
-        if not isinstance(name, str) or not (callable(rule) or isinstance(rule, Policy)) or isinstance(rule, type):
+        if not isinstance(name, str) or not _can_act(rule):
             raise InputError(f"The baseline {name!r} must be a name with a function of the observation, not {rule!r}.")
     return dict(baselines)
+
+
+def _can_act(candidate: Any) -> bool:
+    return isinstance(candidate, Policy | AdaptivePolicy) or (callable(candidate) and not isinstance(candidate, type))
 
 
 def evaluate(policy: Any, problem: Any, episodes: int = 1000, seed: int = 0) -> Estimate:
@@ -108,8 +124,12 @@ def evaluate(policy: Any, problem: Any, episodes: int = 1000, seed: int = 0) -> 
     episodes, seed = whole_number("episodes", episodes, most=MOST_EPISODES), whole_number("seed", seed, least=0)
     if isinstance(policy, str | os.PathLike):
         policy = load_policy(policy)
-    if not isinstance(policy, Policy) and (not callable(policy) or isinstance(policy, type)):
+    if not _can_act(policy):
         raise InputError(f"evaluate takes a policy, a policy file or a function of the observation, not {policy!r}.")
+    if names_prior(problem):
+        return estimate(returns_on(as_prior(problem), policy, episodes, seed))
+    if isinstance(policy, AdaptivePolicy):
+        raise InputError("This policy was made from a prior, and is evaluated on one. Pass a Prior, or a prior's file.")
     if isinstance(problem, Log):
         return evaluate_on_log(policy, problem)
     simulator = as_simulator(problem)

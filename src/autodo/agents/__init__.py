@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from autodo.agents import bayes
 from autodo.agents.agent import Agent, tuned
 from autodo.agents.domains import Choice, LogUniform, Uniform
 from autodo.agents.families import GradientAgent, OfflineAgent, OnPolicyAgent, PopulationAgent, ReplayAgent
@@ -61,24 +62,36 @@ def _by_name(*kinds: type[Agent]) -> dict[str, type[Agent]]:
     return {kind.__name__.lower(): kind for kind in kinds}
 
 
-# Those for a simulator, and those for a log.
+# Those for a simulator, for a log, and for a prior.
 REGISTRY = _by_name(PPO, A2C, DQN, SAC, TD3, CMAES)
 OFFLINE = _by_name(BC, IQL, FQI, TD3BC, ReBRAC, CRR, AWAC, CQL, PLAS, BCQ, BEAR, TD3, DQN)
+BAYES = _by_name(*bayes.KINDS)
 
 
-def named_agents(wanted: Any, for_log: bool = False) -> dict[str, Agent]:
+def named_agents(wanted: Any, for_log: bool = False, for_prior: bool = False) -> dict[str, Agent]:
     """Names, classes or agent objects, checked and keyed by a name of their own."""
     listed = wanted if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
     agents: dict[str, Agent] = {}
-    for agent in [_as_agent(one, for_log) for one in listed]:
+    for agent in [_as_bayesian(one) if for_prior else _as_agent(one, for_log) for one in listed]:
         agent.check()
         twins = sum(other.name == agent.name for other in agents.values())
         agents[f"{agent.name}-{twins + 1}" if twins else agent.name] = agent
     if not agents:
-        raise InputError(
-            f"agents is empty. Leave it out, or name some of: {', '.join(OFFLINE if for_log else REGISTRY)}."
-        )
+        known = BAYES if for_prior else OFFLINE if for_log else REGISTRY
+        raise InputError(f"agents is empty. Leave it out, or name some of: {', '.join(known)}.")
     return agents
+
+
+def _as_bayesian(wanted: Any) -> Agent:
+    found = BAYES.get(re.sub("[-_ ]", "", wanted.lower())) if isinstance(wanted, str) else wanted
+    if isinstance(found, type) and issubclass(found, Agent):
+        found = found()
+    if not isinstance(found, bayes.BayesAgent):
+        raise InputError(
+            f"{wanted!r} is not an agent for a prior. Name one of {', '.join(BAYES)}, or subclass BayesAgent from "
+            "autodo.agents.bayes."
+        )
+    return found
 
 
 def _as_agent(wanted: Any, for_log: bool) -> Agent:

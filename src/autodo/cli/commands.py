@@ -13,6 +13,7 @@ from typing import Annotated, Any
 from typer import Argument, Context, Option
 
 import autodo
+from autodo.cli.benchmark import names_prior, prior_from
 from autodo.cli.expressions import build, literal
 from autodo.cli.options import (
     Arguments,
@@ -29,7 +30,8 @@ from autodo.cli.options import (
 from autodo.cli.tables import log_from, names_table
 
 Problem = Annotated[
-    str, Argument(help="A Gymnasium id, file.py:Name, module:Name, or a table of past decisions.", show_default=False)
+    str,
+    Argument(help="A Gymnasium id, file.py:Name, module:Name, a table of decisions, or a prior.", show_default=False),
 ]
 
 
@@ -69,6 +71,7 @@ def fit(
         list[str] | None, Option("--model", "--models", help="A learnt model to train in, or none. Repeatable.")
     ] = None,
     baseline: Annotated[list[str] | None, Option(help="Your present rule: NAME=file.py:rule. Repeatable.")] = None,
+    decision_time: Annotated[float | None, Option(help="For a prior: the seconds that a decision may take.")] = None,
     test: Annotated[str | None, Option(help="Another problem of the same kind, for the final score.")] = None,
     top_k: Annotated[int, Option(help="How many of the best policies to save.")] = 3,
     workers: Annotated[str | None, Option(help="A number of processes, or a Ray cluster's address.")] = None,
@@ -107,6 +110,7 @@ def fit(
             "agents": [build(name, names) for name in _listed(agent)] or None,
             "models": _listed(model) or None,
             "baselines": dict(map(_named_rule, baseline or ())),
+            "decision_time": decision_time,
             "workers": int(workers) if workers and workers.removeprefix("-").isdecimal() else workers,
             **{"max_trials": max_trials, "max_steps": max_steps, "test": test, "top_k": top_k, "seed": seed},
         }
@@ -164,6 +168,8 @@ def evaluate(
 
 def _problem(problem: str, given: dict[str, Any]) -> Any:
     """`given` holds the command's options by name."""
+    if names_prior(problem, given):
+        return prior_from(problem, given)
     if names_table(problem, given):
         return log_from(problem, given)
     horizon, cut, discount = given["horizon"], given["max_episode_steps"], given["discount"]
@@ -172,11 +178,11 @@ def _problem(problem: str, given: dict[str, Any]) -> Any:
 
 def _names() -> dict[str, Any]:
     """What an option's value may call."""
-    from autodo.agents import OFFLINE, REGISTRY, Choice, LogUniform, Uniform
+    from autodo.agents import BAYES, OFFLINE, REGISTRY, Choice, LogUniform, Uniform, bayes
     from autodo.search import LDS, TPE, Nested, Random
 
-    parts = (Choice, LogUniform, Uniform, LDS, TPE, Random, Nested)
-    return REGISTRY | OFFLINE | {kind.__name__.lower(): kind for kind in parts}
+    parts = (bayes.Formula, Choice, LogUniform, Uniform, LDS, TPE, Random, Nested)
+    return REGISTRY | OFFLINE | BAYES | {kind.__name__.lower(): kind for kind in parts}
 
 
 def _listed(texts: list[str] | None) -> list[str]:

@@ -14,7 +14,7 @@ from autodo.storage import Array
 
 # Q-values under the posterior mean, under "nothing moves", and under "anything can happen", each after what was seen.
 Q_VALUES = ("X0", "X1", "X2")
-OF_POSTERIOR = ("BONUS", "SPREAD", "REVISITS")
+OF_POSTERIOR = ("BONUS", "SPREAD", "LESSON")
 VARIABLES = (*Q_VALUES, *OF_POSTERIOR, "PAYS", "ACTION")
 UNARY: dict[str, tuple[Callable[..., Array], str]] = {
     "ABS": (np.abs, "abs({})"),
@@ -59,6 +59,12 @@ def _is_number(token: str) -> bool:
         return math.isfinite(float(token))
     except ValueError:
         return False
+
+
+def models_in(formula: str) -> list[str]:
+    """The count models that must be kept and solved for it."""
+    tokens = {"X0" if token in OF_POSTERIOR else token for token in formula.split()}
+    return [name for name in Q_VALUES if name in tokens]
 
 
 def readable(formula: str) -> str:

@@ -8,18 +8,18 @@ import numpy as np
 from autodo.storage import Array
 from autodo.tabular.belief import Belief, count, new_belief, pooled, with_arrays
 from autodo.tabular.chance import uniform
-from autodo.tabular.formulas import OF_POSTERIOR, Q_VALUES, TOKENS, tokens_of
+from autodo.tabular.formulas import OF_POSTERIOR, Q_VALUES, TOKENS, models_in, tokens_of
 from autodo.tabular.jit import inlined, inner, kernel
 from autodo.tabular.mind import NO_NOTES, believing, prior_counts
 from autodo.tabular.model import NO_ENTRIES, Entries, Model
 from autodo.tabular.planning import NO_STATE, iterate, plan, replan
 from autodo.tabular.strategy import Knowledge, Turn
 
-_X2, _BONUS, _SPREAD, _REVISITS, _PAYS, _ACTION, _NUMBER, _ABS, _LN, _SQRT, _INV, _OPP, _ADD, _SUB, _MUL, _DIV, _MIN = (
+_X2, _BONUS, _SPREAD, _LESSON, _PAYS, _ACTION, _NUMBER, _ABS, _LN, _SQRT, _INV, _OPP, _ADD, _SUB, _MUL, _DIV, _MIN = (
     map(TOKENS.index, ("X2", *OF_POSTERIOR, "PAYS", "ACTION", "NUMBER", *TOKENS[TOKENS.index("ABS") : -1]))
 )
 _NARROW = 10
-_TOKEN = np.dtype([("token", "i4"), ("layer", "i4"), ("number", "f8")])
+_TOKEN = np.dtype([("token", "i4"), ("layer", "i2"), ("added", "i2"), ("weight", "f8")])
 
 
 class Index(NamedTuple):
@@ -69,12 +69,16 @@ class Index(NamedTuple):
 
     def running(self, formula: str) -> "Index":
         """The same beliefs under another formula, which must use the same count models."""
-        tokens, models = tokens_of(formula), models_in(formula)
-        program = np.zeros(len(tokens), _TOKEN)
-        for at, token in enumerate(tokens):
-            named = token in TOKENS
-            place = models.index(token) if token in Q_VALUES else 0
-            program[at] = TOKENS.index(token) if named else _NUMBER, place, 0.0 if named else float(token)
+        tokens, models, steps = tokens_of(formula), models_in(formula), []
+        for token in tokens:
+            named, place = token in TOKENS, models.index(token) if token in Q_VALUES else 0
+            steps.append((TOKENS.index(token) if named else _NUMBER, place, False, 1.0 if named else float(token)))
+            # "w X MUL2 ADD2" becomes one step, which makes a weighted sum several times quicker.
+            match steps[-4:]:
+                case [(first, _, False, weight), (second, place, False, 1.0), (third, *_), (fourth, *_)]:
+                    if second < first == _NUMBER and (third, fourth) == (_MUL, _ADD):
+                        steps[-4:] = [(second, place, True, weight)]
+        program = np.array(steps, _TOKEN)
         only_best = len(tokens) == 1 and tokens[0] in Q_VALUES and not self.temperature
         return self._replace(program=program, stack=np.zeros((len(tokens), len(self.pays))), only_best=only_best)
 
@@ -91,7 +95,7 @@ def _evaluate(mind: Index, state: int) -> None:
     for at in range(len(mind.program)):
         step = mind.program[at]
         token = step.token
-        top += 1 if token <= _NUMBER else 0 if token <= _OPP else -1
+        top += 1 - step.added if token <= _NUMBER else 0 if token <= _OPP else -1
         here = np.uint64(top)
         for action in range(beliefs.actions):
             row = np.uint64(state * beliefs.actions + action)
@@ -99,21 +103,22 @@ def _evaluate(mind: Index, state: int) -> None:
                 value = beliefs.rows[step.layer, row].q
                 # Rounding error must not pass for a value where a formula divides by it.
                 value = value if abs(value) > beliefs.precision else 0.0
-            elif token == _NUMBER:
-                value = step.number
             elif token == _BONUS:
                 value = 1 / (1 + beliefs.rows[0, row].total)
-            elif token == _SPREAD:
+            elif token <= _LESSON:
                 value = _spread(layer(beliefs, 0), row)
-            elif token == _REVISITS:
-                value = beliefs.visits[0, state, state] if beliefs.visits.shape[1] else 1.0
+                if token == _LESSON:
+                    revisits = beliefs.visits[0, state, state] if beliefs.visits.shape[1] else 1.0
+                    value *= revisits / math.sqrt(1 + beliefs.rows[0, row].total)
             elif token == _PAYS:
                 value = mind.pays[action]
+            elif token == _NUMBER:
+                value = 1.0
             elif token == _ACTION:
                 value = float(action)
             else:
                 value = _apply(token, stack[here, action], stack[here + np.uint64(token > _OPP), action])
-            stack[here, action] = value
+            stack[here, action] = step.weight * value + (stack[here, action] if step.added else 0.0)
 
 
 @inlined
@@ -168,11 +173,6 @@ def solve(belief: Belief, spreads: Array) -> None:
     plan(belief)
     for at in range(len(spreads)):
         spreads[at] = _spread(belief, np.uint64(at)) * math.sqrt(belief.rows[at].total + 1)
-
-
-def models_in(formula: str) -> list[str]:
-    tokens = {"X0" if token in OF_POSTERIOR else token for token in formula.split()}
-    return [name for name in Q_VALUES if name in tokens]
 
 
 def _even_part(model: Model, counts: Entries) -> tuple[Entries, Array | None]:

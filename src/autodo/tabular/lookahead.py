@@ -13,6 +13,7 @@ from autodo.storage import Array
 from autodo.tabular import index
 from autodo.tabular.belief import Belief, copy, count, pick, pooled, with_arrays
 from autodo.tabular.chance import best, restart, uniform, word
+from autodo.tabular.formulas import models_in
 from autodo.tabular.index import Index, learn_apart, score_apart
 from autodo.tabular.jit import inlined
 from autodo.tabular.mind import NO_NOTES, believing, check_room
@@ -90,7 +91,7 @@ def build(knowledge: Knowledge, simulations: int, depth: int, confidence: float,
     base = index.build(
         knowledge._replace(expected=model.counts.plus(knowledge.seen).plus(knowledge.expected)), **formula
     )
-    if "X0" not in index.models_in(formula["formula"]):
+    if "X0" not in models_in(formula["formula"]):
         raise InputError("A look-ahead needs a formula that uses X0, whose values end each future.")
     posterior = believing(knowledge, model.counts)
     memory, (rows, slots, *arrays) = pooled(posterior.rows, posterior.slots, *base.beliefs.arrays)

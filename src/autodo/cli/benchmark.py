@@ -1,0 +1,105 @@
+"""Priors on the command line: reading one, and `benchmark`, which compares agents on one."""
+
+import json
+import os
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import autodo
+from autodo.cli.expressions import build, keywords, literal
+from autodo.cli.options import AsJson, Seed, app
+from autodo.errors import InputError, positive_number
+
+# A log is not read twice to learn that it is no prior.
+_LARGEST_TABLE_TO_LOOK_INTO = 2**26
+
+
+def names_prior(problem: str, given: dict[str, Any]) -> bool:
+    """A prior's file, a named prior, or a table with a prior's five columns. `given` holds the options by name."""
+    from autodo.problems.logs.roles import OPTIONS
+    from autodo.problems.priors import prior, table
+    from autodo.problems.tables import SUFFIXES
+
+    if any(given.get(option) for option in OPTIONS):
+        return False
+    if problem.lower().endswith(SUFFIXES) and os.path.isfile(problem):
+        return os.path.getsize(problem) <= _LARGEST_TABLE_TO_LOOK_INTO and table.holds_prior(problem)
+    return prior.names_prior(problem) or prior.known_name(problem) is not None
+
+
+def prior_from(problem: str, given: dict[str, Any]) -> Any:
+    """The option --discount is 1 unless it was given, and a prior then keeps its own."""
+    from autodo.problems.priors.prior import as_prior
+
+    for option, unset in (("max_episode_steps", None), ("history", 1)):
+        if given.get(option, unset) != unset:
+            raise InputError(f"--{option.replace('_', '-')} does not apply to a prior. Leave it out.")
+    discount, horizon = given["discount"], given["horizon"]
+    options = {"discount": None if discount == 1 else discount, "horizon": horizon and literal(horizon)}
+    return as_prior(problem, **options | keywords(list(given["arg"] or [])))
+
+
+@app.command()
+def benchmark(
+    prior: Annotated[str, Argument(help="What the agents believe: a prior's file, or a name such as GC.")],
+    test: Annotated[str | None, Option(help="What the MDPs are drawn from. Default: the prior.")] = None,
+    agent: Annotated[
+        list[str] | None, Option("--agent", "--agents", help="beb, 'BEB(beta=2)' or file.py:Name. Repeatable.")
+    ] = None,
+    mdps: Annotated[int, Option(help="How many MDPs every agent is tested on.")] = 500,
+    tune_on: Annotated[str, Option(help="Where settings are picked: prior or test.")] = "prior",
+    tuning_mdps: Annotated[int | None, Option(help="How many other MDPs they are picked on. Default: as many.")] = None,
+    offline_time: Annotated[float | None, Option(help="Show agents that train within these seconds.")] = None,
+    decision_time: Annotated[float | None, Option(help="Show agents that decide within these seconds.")] = None,
+    discount: Annotated[float | None, Option(help="Default: the prior's own, or 0.95.")] = None,
+    horizon: Annotated[int | None, Option(help="The steps of a try. Default: from the discount.")] = None,
+    out: Annotated[
+        Path | None, Option(help="The folder for results; an existing one goes on. Default: a new one.")
+    ] = None,
+    workers: Annotated[str | None, Option(help="A number of processes, or a Ray cluster's address.")] = None,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Compare Bayesian agents on the same MDPs, with their offline and online times."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+    from rich.table import Table
+
+    from autodo.agents import BAYES, Choice, LogUniform, Uniform
+    from autodo.agents.bayes import Formula
+    from autodo.problems.priors.prior import as_prior
+    from autodo.search.folder import new_folder
+
+    bounds = [
+        None if bound is None else positive_number(name, bound)
+        for name, bound in (("--offline-time", offline_time), ("--decision-time", decision_time))
+    ]
+    names = BAYES | {kind.__name__.lower(): kind for kind in (Formula, Choice, LogUniform, Uniform)}
+    with redirect_stdout(sys.stderr):
+        believed = as_prior(prior, discount=discount, horizon=horizon)
+        truth = test and as_prior(test, discount=believed.discount, horizon=horizon)
+        listed = [name.strip() for text in agent or () for name in ([text] if "(" in text else text.split(","))]
+        options: dict[str, Any] = {"mdps": mdps, "tune_on": tune_on, "tuning_mdps": tuning_mdps, "seed": seed}
+        options |= {"agents": [build(name, names) for name in listed] or None, "workers": workers and literal(workers)}
+    folder, columns = out or new_folder(f"benchmark-{believed.name}"), (MofNCompleteColumn(), TimeElapsedColumn())
+    try:
+        with Progress(TextColumn("Configurations"), *columns, console=Console(stderr=True), transient=True) as bar:
+            task = bar.add_task("")
+            options["progress"] = lambda done, total: bar.update(task, completed=done, total=total)
+            result = autodo.benchmark(believed, truth, out=folder, **options)
+    finally:
+        if not out and not any(folder.iterdir()):
+            folder.rmdir()
+    if as_json:
+        print(json.dumps(result.to_dict(*bounds) | {"out": str(folder)}))
+        return
+    header, *rows = result.cells(*bounds)
+    table, console = Table(*header, box=None, pad_edge=False), Console(markup=False, highlight=False, emoji=False)
+    for row in rows:
+        table.add_row(*row)
+    console.print(table)
+    console.print(f"\n{result.caption}\nThe tables and the map of winners are in {folder}.", soft_wrap=True)
