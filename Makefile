@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint reference install-check
 
 demo: .venv/.product
 	$(BIN)/autodo fit autodo/InvManagement-v1 --time-limit 60
@@ -10,9 +10,15 @@ test: .venv/.dev
 	$(BIN)/pytest -q
 
 lint: .venv/.dev
-	$(BIN)/ruff check src tests benchmarks
-	$(BIN)/ruff format --check src tests benchmarks
+	$(BIN)/ruff check src tests benchmarks examples docs/reference.py
+	$(BIN)/ruff format --check src tests benchmarks examples docs/reference.py
 	$(BIN)/mypy
+
+reference: .venv/.product
+	$(BIN)/python docs/reference.py
+
+install-check:
+	PYTHON=$(PYTHON) benchmarks/install.sh
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

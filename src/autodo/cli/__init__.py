@@ -4,6 +4,7 @@ import os
 import sys
 
 from autodo.cli import commands as commands
+from autodo.cli import deploy as deploy
 from autodo.cli.options import app
 from autodo.errors import InputError
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from autodo.evaluation.estimates import Estimate
+from autodo.policy.names import plain
 from autodo.policy.policy import Policy
 from autodo.report import charts
 from autodo.search.explain_terms import figure
@@ -74,8 +75,9 @@ def usage(result: Result) -> dict[str, list[str]]:
     policy, example = result.policy, result.explanation.get("example")
     observation, mask = "observation", ", mask=mask" if policy.needs_mask else ""
     if example:
-        observation = repr(_plain(policy.inputs.observations.values(np.array([example["row"]]))[0]))
-        mask = mask and f", mask={example['mask']!r}"
+        observation = repr(plain(policy.inputs.observations.values(np.array([example["row"]]))[0], _tidy))
+        if policy.needs_mask:
+            mask = f", mask={plain(policy.inputs.actions.mask_values(np.array([example['mask']]))[0])!r}"
     if policy.needs_step or policy.inputs.history > 1:
         python += ["episode = policy.start()  # anew for each episode", f"action = episode.act({observation}{mask})"]
     else:
@@ -83,14 +85,9 @@ def usage(result: Result) -> dict[str, list[str]]:
     return {"python": python, "shell": [f"autodo serve {file}", f"autodo export {file}"]}
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        return _plain(value.tolist())
-    if isinstance(value, dict):
-        return {key: _plain(part) for key, part in value.items()}
-    if isinstance(value, list | tuple):
-        return type(value)(map(_plain, value))
-    return float(f"{value:.7g}") if isinstance(value, float) else value
+def _tidy(number: float) -> float:
+    """The shortest spelling that is the same in float32, as logs and networks hold it."""
+    return float(str(np.float32(number)))
 
 
 def spread(result: Result) -> dict[str, Any] | None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from autodo.clock import Deadline
 from autodo.policy.bodies import Forest, Lookup
+from autodo.policy.names import name_of
 from autodo.policy.policy import Policy
 from autodo.search.course import Sample
 from autodo.search.explain_terms import Term, figure, said, say_action, say_actions, terms_of
@@ -48,7 +49,7 @@ class Probes:
         met, actions = self._situations[:, term.columns[0]], self._actions
         values, counts = np.unique(met, return_counts=True)
         if len(values) > _MOST_POINTS and term.is_amount:
-            values = np.linspace(*np.quantile(met, [0.005, 0.995]), _MOST_POINTS)
+            values = np.linspace(np.quantile(met, 0.005), np.quantile(met, 0.995), _MOST_POINTS)
             values = np.unique(np.rint(values) if (met == np.rint(met)).all() else values)
         elif len(values) > _MOST_POINTS:
             values = np.sort(values[np.argsort(-counts, kind="stable")[:_MOST_POINTS]])
@@ -81,13 +82,13 @@ class Probes:
         }
 
     def _amount_names(self) -> list[str]:
-        return [self._actions.column_name(at) for at in np.flatnonzero(self._actions.kinds == "number")]
+        return [name_of(self._actions, at) for at in np.flatnonzero(self._actions.kinds == "number").tolist()]
 
     def _option_names(self) -> list[str]:
         actions = self._actions
         return [
-            f"{actions.column_name(at)} = {said(actions, at, option)}"
-            for at in np.flatnonzero(actions.kinds != "number")
+            f"{name_of(actions, at)} = {said(actions, at, option)}"
+            for at in np.flatnonzero(actions.kinds != "number").tolist()
             for option in np.arange(actions.low[at], actions.high[at] + 1)
         ]
 

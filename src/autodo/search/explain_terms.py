@@ -7,11 +7,15 @@ import numpy as np
 
 from autodo.policy.actions import Actions
 from autodo.policy.codec import Codec
+from autodo.policy.column_kinds import Category, Column
+from autodo.policy.columns import TableCodec
 from autodo.policy.inputs import Inputs
+from autodo.policy.names import name_of
 from autodo.storage import Array
 
 _MOST_PARTS_SAID = 6
 _RARE = 0.005
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 
 def figure(value: float) -> str:
@@ -33,8 +37,21 @@ def round_marks(low: float, high: float, count: int) -> Array:
     return np.round(np.arange(math.ceil(low / step), math.floor(high / step) + 1) * step, -power)
 
 
-def said(codec: Codec, column: int, value: float) -> str:
-    return figure(value)
+def _part(codec: Codec, place: int) -> tuple[Column | None, str]:
+    """The table's column that a number in a row comes from, and which part of it that is."""
+    for column, places in zip(codec.columns, codec.places) if isinstance(codec, TableCodec) else ():
+        if place < places.stop:
+            return column, column.parts[place - places.start]
+    return None, "value"
+
+
+def said(codec: Codec, place: int, value: float) -> str:
+    column, part = _part(codec, place)
+    if isinstance(column, Category):
+        return "blank" if (label := column.labels[round(value)]) is None else str(label)
+    if part == "missing":
+        return "true" if value else "false"
+    return _WEEKDAYS[round(value)] if part == "weekday" else figure(value)
 
 
 class Term(NamedTuple):
@@ -47,7 +64,9 @@ class Term(NamedTuple):
 
     @property
     def is_amount(self) -> bool:
-        return self.codec is None or bool(self.codec.kinds[self.place] == "number")
+        if self.codec is None:
+            return True
+        return self.codec.kinds[self.place] == "number" and _part(self.codec, self.place)[1] != "missing"
 
     def say(self, value: float) -> str:
         return said(self.codec, self.place, value) if self.codec else figure(value)
@@ -57,12 +76,13 @@ def terms_of(inputs: Inputs) -> list[Term]:
     observations, actions = inputs.observations, inputs.actions
     seen = inputs.history * observations.size
     terms = [
-        Term(observations.column_name(at), list(range(at, seen, observations.size)), observations, at)
+        Term(name_of(observations, at), list(range(at, seen, observations.size)), observations, at)
         for at in range(observations.size)
+        if at not in observations.hidden
     ]
     if inputs.history > 1:
         terms += [
-            Term(f"last {actions.column_name(at)}", list(range(seen + at, inputs.numbers, actions.size)), actions, at)
+            Term(f"last {name_of(actions, at)}", list(range(seen + at, inputs.numbers, actions.size)), actions, at)
             for at in range(actions.size)
         ]
     return [*terms, Term("step number", [inputs.numbers])] if inputs.needs_step else terms
@@ -87,5 +107,5 @@ def say_actions(actions: Actions, rows: Array) -> str:
 
 
 def _joined(actions: Actions, parts: list[str]) -> str:
-    named = "; ".join(f"{actions.column_name(at)} = {part}" for at, part in enumerate(parts))
+    named = "; ".join(f"{name_of(actions, at)} = {part}" for at, part in enumerate(parts))
     return named + ("; …" if actions.size > len(parts) else "")

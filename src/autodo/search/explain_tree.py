@@ -68,7 +68,7 @@ class Tree:
         self.scaling = Scaling(np.zeros(inputs.numbers), 2.0 ** -np.frexp(reach)[1])
         self._questions = [it for term in terms for it in _questions(inputs, self.scaling, term, situations)]
         features, thresholds = [it.feature for it in self._questions], [it.threshold for it in self._questions]
-        self._yes = inputs.encode(situations, self.scaling)[:, features] <= np.float32(thresholds)
+        self._yes = inputs.encode(situations, self.scaling)[:, features] <= np.array(thresholds, np.float32)
         self._targets = targets[:, np.ptp(targets, axis=0) > 0].astype(np.float32)
         self.nodes = [Node(np.arange(len(situations)))]
         least = _LEAST_GAIN * len(targets) * float(self._targets.var(axis=0).sum())
@@ -128,8 +128,10 @@ def _questions(inputs: Inputs, scaling: Scaling, term: Term, situations: Array) 
         for label in labels[np.argsort(-counts, kind="stable")[:_MOST_LABELS]]:
             if 0 <= (index := int(label - inputs._first[at])) < inputs._sizes[at]:
                 yield Question(int(inputs._offsets[at]) + index, 0.5, name, term.say(label), of_label=True)
-    elif term.codec.kinds[term.place] == "flag":
-        yield Question(column, scaling.factor[column] / 2, name, term.say(1), of_label=True)
+    elif not term.is_amount:
+        # A flag, or one of so many categories that a policy sees it as a number, which no rule could put into words.
+        if term.codec.kinds[term.place] != "category":
+            yield Question(column, scaling.factor[column] / 2, name, term.say(1), of_label=True)
     else:
         topics = {column: name}
         if len(term.columns) > 1 and term.codec is inputs.observations:
@@ -142,7 +144,7 @@ def _questions(inputs: Inputs, scaling: Scaling, term: Term, situations: Array) 
 def _thresholds(values: Array) -> Array:
     """Round numbers across the range, and more where values crowd. The roundest come first, and win ties."""
     low, lower, upper, high = np.quantile(values, [0, 0.1, 0.9, 1])
-    marks = np.concatenate([round_marks(low, high, 8), round_marks(low, high, 40), round_marks(lower, upper, 60)])
+    marks = np.concatenate([*(round_marks(low, high, count) for count in (8, 16, 40)), round_marks(lower, upper, 60)])
     marks = np.floor(marks) if (values == np.rint(values)).all() else marks
     return marks[np.sort(np.unique(marks, return_index=True)[1])]
 

@@ -54,6 +54,7 @@ class Result:
 
     @property
     def reasons(self) -> list[str]:
+        """Why the verdict is what it is."""
         return self.verdict.reasons
 
     def report(self, path: str | os.PathLike[str] = "report.html") -> Path:
