@@ -21,10 +21,10 @@ if TYPE_CHECKING:
     import optax
     import optuna
     import polars
-    from scipy import special
+    from scipy import sparse, special
 else:
     jax, jnp, optax = _Deferred("jax"), _Deferred("jax.numpy"), _Deferred("optax")
     cmaes, optuna = _Deferred("cmaes"), _Deferred("optuna")
-    polars, special = _Deferred("polars"), _Deferred("scipy.special")
+    polars, sparse, special = _Deferred("polars"), _Deferred("scipy.sparse"), _Deferred("scipy.special")
 
-__all__ = ["cmaes", "jax", "jnp", "optax", "optuna", "polars", "special"]
+__all__ = ["cmaes", "jax", "jnp", "optax", "optuna", "polars", "sparse", "special"]

@@ -13,6 +13,10 @@ class Moments(NamedTuple):
     mean: Any
     variance: Any
 
+    @classmethod
+    def of(cls, rows: Array) -> "Moments":
+        return cls(len(rows), rows.mean(axis=0, dtype=float), rows.var(axis=0, dtype=float))
+
     def including(self, rows: Array, memory: float = np.inf) -> "Moments":
         """The past counts as at most `memory` rows."""
         weight = min(float(self.weight), memory) + len(rows)

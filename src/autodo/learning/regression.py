@@ -27,7 +27,10 @@ _PATIENCE = 6
 def _program(network: Network, loss: Loss) -> Any:
     def update(carried: Any, batch: Any) -> Any:
         state, rate = carried
-        return (optimisers.improved(state, lambda it: loss(network(it, batch[0], jnp), batch[1], jnp).mean(), rate), rate), 0
+        return (
+            optimisers.improved(state, lambda it: loss(network(it, batch[0], jnp), batch[1], jnp).mean(), rate),
+            rate,
+        ), 0
 
     return jax.jit(lambda state, rate, batches: jax.lax.scan(update, (state, rate), batches)[0][0])
 

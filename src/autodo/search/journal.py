@@ -83,7 +83,10 @@ class Journal:
         self._run("REPLACE INTO trials VALUES (?, ?)", trial.id, fields)
         for kind, content in blobs.items():
             if content is not None:
-                self._run("REPLACE INTO blobs VALUES (?, ?, ?)", trial.id, kind, content)
+                self.keep(trial.id, kind, content)
+
+    def keep(self, trial: int, kind: str, content: bytes) -> None:
+        self._run("REPLACE INTO blobs VALUES (?, ?, ?)", trial, kind, content)
 
     def blob(self, trial: int, kind: str) -> bytes | None:
         rows = self._run("SELECT content FROM blobs WHERE kind = ? AND trial = ?", kind, trial)

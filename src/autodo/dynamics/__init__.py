@@ -1,0 +1,1 @@
+"""Learnt models of a simulator or a log."""

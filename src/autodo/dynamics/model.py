@@ -1,0 +1,259 @@
+"""A model of what follows a decision: the next observation, the reward and the chance of an ending."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autodo.clock import Deadline
+from autodo.dynamics.anatomy import Anatomy
+from autodo.dynamics.regressors import REGRESSORS, Effort, Regressor
+from autodo.learning.distributions import one_hot
+from autodo.learning.moments import Moments
+from autodo.learning.networks import Network, Sizes
+from autodo.learning.regression import fit_network
+from autodo.policy.inputs import Inputs, Scaling
+from autodo.problems.logs.records import Records
+from autodo.storage import Array, pack, unpack
+
+_MOST_LAGS, _MOST_REMEMBERED = 10, 96
+_KEPT_RESIDUALS = 2048
+# A memory is tried where this share of some change is left unexplained, and kept if it cuts that by this factor.
+_UNEXPLAINED, _MEMORY_GAIN = 0.01, 0.7
+_MOST_LABELS = 256
+_ENDING_WIDTH = 48
+
+
+class World(NamedTuple):
+    """Where some rollouts stand. `memory` holds recent observations and actions, latest first."""
+
+    situations: Array
+    memory: Array
+
+
+class Imagined(NamedTuple):
+    """`endings` are chances. `doubt` is how far the members disagree, where 1 is usual for logged decisions."""
+
+    world: World
+    rewards: Array
+    endings: Array
+    doubt: Array
+
+
+class Forecaster(NamedTuple):
+    """A linear map, and a regressor of what that leaves. `residuals` are real misses, in units of the spread."""
+
+    linear: Array
+    size: Array
+    residuals: Array
+    regressor: Regressor
+
+    @classmethod
+    def fit(cls, kind: str, inputs: Array, targets: Array, rng: np.random.Generator, effort: Effort) -> "Forecaster":
+        wide = np.column_stack([inputs, np.ones(len(inputs))])
+        linear = np.linalg.solve(wide.T @ wide + np.diag([0.1] * inputs.shape[1] + [0]), wide.T @ targets)
+        left = targets - wide @ linear
+        size = left.std(axis=0) + 1e-300
+        left = (left / size).astype(np.float32)
+        regressor = REGRESSORS[kind].fit(inputs, left, rng, effort)
+        last = slice(-min(_KEPT_RESIDUALS, 1 + len(inputs) // 7), None)
+        means, spreads = regressor.predict(inputs[last])
+        residuals = (left[last] - means[0]) / spreads[0]
+        return cls(linear, size, residuals - residuals.mean(axis=0), regressor)
+
+    def predict(self, inputs: Array) -> tuple[Array, Array, Array]:
+        """Each member's means and spreads, and each row's disagreement."""
+        means, spreads = self.regressor.predict(inputs)
+        disagreement = means.std(axis=0).mean(axis=1)
+        return inputs @ self.linear[:-1] + self.linear[-1] + self.size * means, self.size * spreads, disagreement
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """`forecasters` give the anatomy's targets and then the reward: one for both, or one for each."""
+
+    inputs: Inputs
+    kinds: tuple[str, str]
+    anatomy: Anatomy
+    of_situations: Scaling
+    # For an action's quantities, then for the memory.
+    of_others: Scaling
+    remembered: Array
+    lags: int = 0
+    forecasters: tuple[Forecaster, ...] = ()
+    # The weights of a classifier, which are none where episodes end only by the clock.
+    ending: Array | None = None
+    ending_sees_next: bool = False
+    usual_disagreement: float = 1.0
+
+    def world_at(self, records: Records, decisions: Array) -> World:
+        """Before an episode's start, its first observation is remembered, with no action."""
+        steps, past = records.steps[decisions], [np.zeros((len(decisions), 0))]
+        for lag in range(1, self.lags + 1):
+            earlier = decisions - np.minimum(steps, lag)
+            past.append(
+                self._noted(records.states[records.before[earlier]], records.actions[earlier] * (steps >= lag)[:, None])
+            )
+        return World(records.situations(decisions), np.hstack(past))
+
+    def step(self, world: World, actions: Array, rng: np.random.Generator, members: Array) -> Imagined:
+        """`actions` are rows. `members` says which member each row follows, and wraps around."""
+        encoded, lanes = self.encode(world, actions), np.arange(len(actions))
+        drawn = rng.integers(len(self.forecasters[0].residuals), size=len(lanes))
+        means, noises, disagreement = [], [], np.zeros(len(lanes))
+        for forecaster in self.forecasters:
+            of_members, spreads, apart = forecaster.predict(encoded)
+            followed = members % len(of_members), lanes
+            means.append(of_members[followed])
+            # One real row's misses for all parts, so that a demand which lowers the stock also raises the reward.
+            noises.append(spreads[followed] * forecaster.residuals[drawn])
+            disagreement += apart
+        mean, noise, count = np.hstack(means), np.hstack(noises), len(self.anatomy.amounts)
+        causes = _causes(world.situations, actions)
+        observations = self.anatomy.reached(causes, (mean + noise)[:, :count], mean[:, count:-1], rng)
+        situations = self.inputs.advance(world.situations, actions, observations)
+        memory = np.hstack([self._noted(world.situations, actions), world.memory])[:, : world.memory.shape[1]]
+        endings = np.zeros(len(lanes))
+        if self.ending is not None:
+            seen = self._ending_inputs(encoded, situations)
+            endings = 0.5 + 0.5 * np.tanh(_ending_network(seen)(self.ending, seen)[:, 0] / 2)
+        if self.inputs.horizon:
+            endings[situations[:, -1] >= self.inputs.horizon] = 1
+        return Imagined(
+            World(situations, memory), (mean + noise)[:, -1], endings, disagreement / self.usual_disagreement
+        )
+
+    def encode(self, world: World, actions: Array) -> Array:
+        codec = self.inputs.actions
+        laid_out = one_hot(Sizes(0, codec.quantities, codec.heads), codec.choices(actions))
+        others = np.hstack([laid_out[:, : codec.quantities], world.memory])
+        shift, factor = (part[:, : others.shape[1]] for part in self.of_others)
+        features = self.inputs.encode(world.situations, self.of_situations)
+        return np.hstack([features, laid_out[:, codec.quantities :], (others - shift) * factor], dtype=np.float32)
+
+    def to_bytes(self) -> bytes:
+        groups: dict[str, Any] = {
+            name: getattr(self, name)._asdict() for name in ("anatomy", "of_situations", "of_others")
+        }
+        for at, forecaster in enumerate(self.forecasters):
+            groups[f"regressor{at}"] = forecaster.regressor._asdict()
+            groups[f"forecaster{at}"] = dict(zip(Forecaster._fields[:-1], forecaster))
+        groups["model"] = {"remembered": self.remembered} | ({} if self.ending is None else {"ending": self.ending})
+        header = {name: getattr(self, name) for name in ("kinds", "lags", "ending_sees_next", "usual_disagreement")}
+        return pack(
+            header, {f"{group}.{name}": array for group, arrays in groups.items() for name, array in arrays.items()}
+        )
+
+    @classmethod
+    def from_bytes(cls, content: bytes, inputs: Inputs) -> "Model":
+        header, arrays = unpack(content)
+        groups: dict[str, dict[str, Any]] = {}
+        for key, array in arrays.items():
+            groups.setdefault(key.split(".")[0], {})[key.split(".")[1]] = array
+        forecasters = tuple(
+            Forecaster(**groups[f"forecaster{at}"], regressor=REGRESSORS[kind](**groups[f"regressor{at}"]))
+            for at, kind in enumerate(dict.fromkeys(header["kinds"]))
+        )
+        scalings = {name: Scaling(**groups[name]) for name in ("of_situations", "of_others")}
+        fields: dict[str, Any] = header | scalings | groups["model"] | {"kinds": tuple(header["kinds"])}
+        return cls(inputs, anatomy=Anatomy(**groups["anatomy"]), forecasters=forecasters, **fields)
+
+    def _noted(self, observations: Array, actions: Array) -> Array:
+        return np.hstack([observations[:, : len(self.anatomy.low)], actions])[:, self.remembered]
+
+    def _ending_inputs(self, encoded: Array, reached: Array) -> Array:
+        return (
+            np.hstack([encoded, self.inputs.encode(reached, self.of_situations)]) if self.ending_sees_next else encoded
+        )
+
+
+def _causes(situations: Array, actions: Array) -> Array:
+    return np.column_stack([situations, actions, np.ones(len(actions))])
+
+
+def _ending_network(inputs: Array) -> Network:
+    return Network((inputs.shape[1], _ENDING_WIDTH, _ENDING_WIDTH, 1), "relu")
+
+
+def _logistic_loss(outputs: Any, targets: Any, xp: Any) -> Any:
+    return xp.logaddexp(0, outputs[:, 0]) - outputs[:, 0] * targets[:, 0]
+
+
+def _share(effort: Effort, share: float, members: int | None = None) -> Effort:
+    return Effort(members or effort.members, effort.updates, Deadline(share * effort.deadline.left))
+
+
+def fit_model(
+    records: Records, decisions: Array, kinds: tuple[str, str], rng: np.random.Generator, effort: Effort
+) -> Model | None:
+    """`decisions` come episode by episode. `kinds` name the transition's regressor and the reward's.
+
+    None where no model can be made: the log has masks, or states with very many labels.
+    """
+    inputs, codec = records.inputs, records.inputs.observations
+    known = decisions[records.after[decisions] >= 0]
+    if records.allowed is not None or len(known) < 2:
+        return None
+    situations, actions = records.situations(known), records.actions[known]
+    reached = records.states[records.after[known]].astype(float)
+    anatomy = Anatomy.of(codec, _causes(situations, actions), reached)
+    if anatomy.label_counts.sum() > _MOST_LABELS:
+        return None
+    # What the observation copies from the past needs no remembering.
+    uncopied = ~anatomy.rule[situations.shape[1] : -1].any(axis=1)
+    remembered = np.r_[anatomy.amounts, codec.size + np.flatnonzero(uncopied)]
+    lags = min(_MOST_LAGS, records.length - 1, _MOST_REMEMBERED // max(1, len(remembered)))
+    scaling = Moments.of(inputs.raw_numbers(situations)).scaling()
+    model = Model(inputs, kinds, anatomy, scaling, scaling, remembered, lags)
+    amounts = inputs.actions.choices(actions)[:, : inputs.actions.quantities]
+    model = replace(model, of_others=Moments.of(np.hstack([amounts, model.world_at(records, known).memory])).scaling())
+    targets = np.column_stack([anatomy.targets(situations[:, : codec.size], reached), records.rewards[known]])
+    if not _memory_helps(model, model.encode(model.world_at(records, known), actions), targets, rng, effort):
+        model = replace(model, lags=0)
+
+    encoded = model.encode(model.world_at(records, known), actions)
+    model = _with_ending(model, records, decisions, rng, _share(effort, 0.2))
+    parts = [targets] if kinds[0] == kinds[1] else [targets[:, :-1], targets[:, -1:]]
+    forecasters = tuple(
+        Forecaster.fit(kind, encoded, part, rng, _share(effort, 1 / (len(parts) - at)))
+        for at, (kind, part) in enumerate(zip(kinds, parts))
+    )
+    usual = np.median(sum(forecaster.predict(encoded[-_KEPT_RESIDUALS:])[2] for forecaster in forecasters))
+    return replace(model, forecasters=forecasters, usual_disagreement=float(usual) or 1.0)
+
+
+def _memory_helps(model: Model, encoded: Array, targets: Array, rng: np.random.Generator, effort: Effort) -> bool:
+    """An observation may leave out something that the recent past reveals, such as what is on its way."""
+    if not (width := model.lags * len(model.remembered)):
+        return False
+    held = slice(-1 - min(_KEPT_RESIDUALS, len(encoded) // 7), None)
+
+    def errors(inputs: Array) -> Array:
+        brief = _share(effort, 0.15, members=1)._replace(updates=effort.updates // 2)
+        means = Forecaster.fit(model.kinds[0], inputs, targets, rng, brief).predict(inputs[held])[0].mean(axis=0)
+        return np.asarray(((means - targets[held]) ** 2).mean(axis=0))
+
+    without = errors(encoded[:, :-width])
+    unexplained = without > _UNEXPLAINED * targets.var(axis=0)
+    return bool(unexplained.any() and (errors(encoded) < _MEMORY_GAIN * without)[unexplained].any())
+
+
+def _with_ending(model: Model, records: Records, decisions: Array, rng: np.random.Generator, effort: Effort) -> Model:
+    if horizon := model.inputs.horizon:
+        decisions = decisions[records.steps[decisions] < horizon - 1]
+    ended = records.terminated[decisions]
+    if not ended.any():
+        return model
+    # A final state that is missing would give the ending away.
+    model = replace(model, ending_sees_next=bool((records.after[decisions[ended]] >= 0).all()))
+    world = model.world_at(records, decisions)
+    encoded = model.encode(world, records.actions[decisions])
+    seen = model._ending_inputs(encoded, records.reached(decisions, world.situations))
+    network = _ending_network(seen)
+    start = network.init(rng, 0.1)
+    start[-1] = np.log(ended.mean() / (1 - ended.mean() + 1e-6))
+    labels = ended[:, None].astype(np.float32)
+    return replace(
+        model,
+        ending=fit_network(network, _logistic_loss, seen, labels, start, rng, effort.updates // 2, effort.deadline),
+    )

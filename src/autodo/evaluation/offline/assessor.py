@@ -1,0 +1,219 @@
+"""Every estimator's opinion of a candidate on one held-out part, and what they come to together."""
+
+import math
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autodo.clock import Deadline
+from autodo.dynamics.model import Model, fit_model
+from autodo.dynamics.regressors import Effort
+from autodo.evaluation.estimates import Estimate, standard_error
+from autodo.evaluation.offline.basis import Basis, learn_basis
+from autodo.evaluation.offline.fqe import Linear, Regression, Tabular, Valued
+from autodo.evaluation.offline.parts import Part
+from autodo.evaluation.offline.practice import Habit, Practice, learn_practice, option_columns
+from autodo.evaluation.offline.rollouts import Rollouts
+from autodo.evaluation.offline.rules import LoggedRule
+from autodo.evaluation.offline.sampling import Weighted
+from autodo.evaluation.offline.scene import Decide, Plays, Scene
+from autodo.evaluation.offline.survey import Survey
+from autodo.evaluation.offline.table import table_of
+from autodo.evaluation.players import Rule
+from autodo.lazy import special
+from autodo.policy.policy import Policy
+from autodo.problems.randomness import Purpose, generator
+from autodo.storage import Array
+
+FQE, ROLLOUTS = "Fitted Q evaluation", "Model rollouts"
+# A candidate that acts unlike anything logged in more than this share of decisions is not recommended.
+MOST_UNSUPPORTED = 0.1
+# Of two estimators, one whose error is this many times the other's is left out.
+_NOISIER = 3.0
+_FEWEST_ROWS_FOR_A_MODEL = 1500
+_MOST_PASSES = 100
+
+
+class Instruments(NamedTuple):
+    """What is learnt once from a log's training part, as bytes. The first two are weights."""
+
+    practice: bytes = b""
+    basis: bytes = b""
+    model: bytes = b""
+
+
+def learn_instrument(name: str, survey: Survey, deadline: Deadline) -> bytes:
+    """Empty where the log has no use for it."""
+    rng, records, rows = generator(Purpose.VALIDATION), survey.train.records, len(survey.sample)
+    updates = max(512, _MOST_PASSES * rows // 256)
+    if name == "practice":
+        return learn_practice(survey, rng, min(updates, 4000), deadline).tobytes()
+    if survey.table and survey.table.exact:
+        return b""
+    if name == "basis":
+        return learn_basis(survey, rng, min(updates, 3000), deadline).tobytes()
+    if rows < _FEWEST_ROWS_FOR_A_MODEL or records.length == 1:
+        return b""
+    effort = Effort(3, min(updates, 8000), deadline)
+    model = fit_model(records, survey.sample.decisions, ("ensemble", "ensemble"), rng, effort)
+    return model.to_bytes() if model else b""
+
+
+def error_of(valued: Valued, against: Array | float = 0.0) -> float:
+    return math.sqrt(standard_error(valued.merits - against) ** 2 + valued.doubt)
+
+
+def interval(valued: Valued, against: Array | float = 0.0, widened: float = 0.0, tail: float = 0.025) -> Estimate:
+    """Student's interval over the units, for the estimate less `against`."""
+    mean, count = float(np.mean(valued.merits - against)), len(valued.merits)
+    margin = (
+        float(special.stdtrit(count - 1, 1 - tail)) * error_of(valued, against) + widened if count > 1 else math.inf
+    )
+    return Estimate(mean, mean - margin, mean + margin)
+
+
+class Assessment(NamedTuple):
+    """`valued` is the mean of the opinions that count, each of which is within `discord` of it."""
+
+    valued: Valued
+    discord: float = 0.0
+    opinions: tuple[tuple[str, Valued, bool], ...] = ()
+    unsupported: float = 0.0
+    imitates: bool = False
+
+    @property
+    def estimate(self) -> Estimate:
+        return interval(self.valued, widened=self.discord)
+
+    def gain_over(self, other: "Assessment", tail: float = 0.025) -> Estimate:
+        valued = self.valued._replace(doubt=self.valued.doubt + other.valued.doubt)
+        return interval(valued, other.valued.merits, self.discord + other.discord, tail)
+
+
+class Assessor:
+    def __init__(self, survey: Survey, instruments: Instruments, part: Part) -> None:
+        self.survey, self.scene, self._instruments = survey, Scene(part), instruments
+        self.practice = Practice(survey, np.frombuffer(instruments.practice, np.float32))
+        self.logged = Assessment(Valued(part.logged()))
+
+    def assess(self, name: str, candidate: Policy | Rule, deadline: Deadline, quickly: bool = False) -> Assessment:
+        """`quickly` leaves out the model."""
+        plays, decide = self._plays(name, candidate)
+        assessment = self._assess(plays, None if quickly else decide, deadline)
+        shown = plays.places < len(self.scene.part)
+        places, choices, chances = (part[shown] for part in plays)
+        supported = self.practice.supports(Habit(*(part[places] for part in self._habit)), choices)
+        unsupported = max(assessment.unsupported, float(chances[~supported].sum() / chances.sum()))
+        kept = np.random.default_rng(0).random(len(chances)) < chances
+        return assessment._replace(
+            unsupported=unsupported, imitates=self.practice.resembles(choices[kept], self.scene.choices)
+        )
+
+    def calibration(self, deadline: Deadline) -> Assessment:
+        """What the estimators make of a model of practice, which should be what practice earned."""
+        scene = self.scene
+        plays = scene.spread(self._habit.chances) if scene.has_few_options else scene.drawn(self.practice.draw)
+        return self._assess(plays, self.practice.draw, deadline)
+
+    def sampled(self, candidate: Policy) -> tuple[dict[str, Valued], float] | None:
+        """The importance-sampling estimates and their effective episodes. Quantities have no usable ratio."""
+        scene, sizes, regression = self.scene, self.survey.sizes, self._regression
+        records, count = scene.part.records, len(scene.part)
+        if sizes.quantities or records.ending == "endless":
+            return None
+        if records.propensities is None:
+            chances = [
+                self._habit.chances[np.arange(count), options] for options in option_columns(sizes, scene.choices)
+            ]
+            propensities = np.maximum(np.prod(chances, axis=0), 1e-3 ** len(chances))
+        else:
+            propensities = records.propensities[scene.part.decisions]
+        weighted = Weighted.of(scene, plays := scene.plays_of(candidate), propensities)
+        estimates = {
+            "Per-decision importance sampling": weighted.per_decision(),
+            "Weighted importance sampling": weighted.weighted(),
+        }
+        if records is self.survey.train.records:
+            other = self._regression_on(Scene(self.survey.train.at_most(max(count, 20_000))))
+            with np.errstate(all="ignore"):
+                coefficients = other.coefficients(other.expected(other.scene.plays_of(candidate)))
+            left = (regression.backups - records.steps[scene.part.decisions]).clip(0)
+            values = [
+                _rowwise(rows[:count], coefficients, left)
+                for rows in (other.of_logged(scene), other.expected(plays, scene))
+            ]
+            estimates["Doubly robust"] = weighted.doubly_robust(
+                *(np.nan_to_num(it).clip(*self._feasible) for it in values)
+            )
+        return estimates, weighted.effective_episodes
+
+    def _plays(self, name: str, candidate: Policy | Rule) -> tuple[Plays, Decide | None]:
+        if isinstance(candidate, Policy):
+            return self.scene.plays_of(candidate), candidate.decide
+        rule = LoggedRule(name, candidate, self.scene.part.records.inputs, in_place=True)
+        return rule.plays(self.scene), None if rule.keeps_state else rule.decide
+
+    def _assess(self, plays: Plays, decide: Decide | None, deadline: Deadline) -> Assessment:
+        expected, lost = self._regression.expected(plays), 0.0
+        with np.errstate(all="ignore"):
+            opinions = {FQE: self._regression.value(plays, expected)}
+            if decide and self._rollouts:
+                opinions[ROLLOUTS], lost = self._rollouts.value(decide, expected, deadline)
+            opinions = {name: self._bounded(valued) for name, valued in opinions.items()}
+        errors = {name: error_of(valued, self.logged.valued.merits) for name, valued in opinions.items()}
+        allowed = _NOISIER * max(min(errors.values()), standard_error(self.logged.valued.merits))
+        counted = [valued for name, valued in opinions.items() if errors[name] <= allowed]
+        merits, doubts = zip(*counted)
+        discord = float(np.ptp(np.mean(merits, axis=1))) / 2
+        listed = tuple((name, valued, errors[name] <= allowed) for name, valued in opinions.items())
+        self.lost = lost
+        return Assessment(Valued(np.mean(merits, axis=0), float(np.mean(doubts))), discord, listed, 0.0)
+
+    def _bounded(self, valued: Valued) -> Valued:
+        """An estimate that ran far out of bounds says only that the value is somewhere within them."""
+        least, most = self._feasible
+        span = most - least
+        if least - span <= valued.merits.mean() <= most + span and valued.merits.std() + valued.doubt < math.inf:
+            return valued._replace(doubt=min(valued.doubt, span**2))
+        return Valued(self.logged.valued.merits, span**2)
+
+    @cached_property
+    def _feasible(self) -> tuple[float, float]:
+        records = self.scene.part.records
+        least, most = float(records.rewards.min()), float(records.rewards.max())
+        steps = 1 if records.ending == "endless" else records.length
+        return min(least, steps * least), max(most, steps * most)
+
+    @cached_property
+    def _habit(self) -> Habit:
+        return Habit(*map(np.vstack, zip(*(self.practice.habit(*chunk) for chunk in self.scene.chunks()))))
+
+    @cached_property
+    def _regression(self) -> Regression:
+        return self._regression_on(self.scene)
+
+    def _regression_on(self, scene: Scene) -> Regression:
+        records = scene.part.records
+        if self._instruments.basis:
+            return Linear(scene, Basis(self.survey, np.frombuffer(self._instruments.basis, np.float32)))
+        table = self.survey.table if records is self.survey.train.records else table_of(records, surely=True)
+        assert table
+        return Tabular(scene, table)
+
+    @cached_property
+    def _rollouts(self) -> Rollouts | None:
+        if not self._instruments.model or not isinstance(self._regression, Linear):
+            return None
+        return Rollouts(
+            self.survey, Model.from_bytes(self._instruments.model, self.survey.train.records.inputs), self._regression
+        )
+
+
+def _rowwise(rows: Any, coefficients: Array, columns: Array) -> Array:
+    """Each row times its own column."""
+    values = np.zeros(len(columns))
+    for column in np.unique(columns):
+        chosen = np.flatnonzero(columns == column)
+        values[chosen] = rows[chosen] @ coefficients[:, column]
+    return values

@@ -1,1 +1,0 @@
-log_course = evaluate_on_log = print

@@ -1,0 +1,55 @@
+"""What "auto" tries first on a log: cheap, steady agents, and then costly ones if there is time."""
+
+from autodo.agents import FQI, OFFLINE, Agent
+from autodo.agents.domains import Settings
+
+Entries = list[tuple[str, Settings]]
+
+_QUICK = {"learning_rate": 3e-3}
+_TABLES: Entries = [("fqi", {"caution": caution}) for caution in (0.5, 2.0, 0.0)]
+_STEADY: Entries = [
+    ("iql", {"sharpness": 3.0, "expectile": 0.8, "loss": "squared"}),
+    ("fqi", {}),
+    ("bc", {}),
+    ("td3bc", _QUICK | {"alpha": 10.0}),
+    ("iql", {"sharpness": 8.0, "expectile": 0.9}),
+    ("rebrac", _QUICK | {"actor_penalty": 0.05}),
+    ("crr", {}),
+    ("iql", {"sharpness": 1.0, "n_step": 1}),
+    ("td3bc", _QUICK | {"alpha": 0.5, "n_step": 1}),
+]
+# Cheap for options, and costly for quantities.
+_CONSERVATIVE: Entries = [("cql", _QUICK | {"weight": 0.05}), ("bcq", _QUICK)]
+_COSTLY: Entries = [
+    ("awac", {}),
+    ("bc", {"best_share": 0.25}),
+    ("plas", _QUICK),
+    ("bear", _QUICK),
+    ("td3", _QUICK),
+    ("dqn", {}),
+]
+_SECONDS_FOR_COSTLY = 100
+_MOST_ROWS_FOR_TREES = 20_000
+
+
+def portfolio(
+    agents: dict[str, Agent], named: bool, tabular: bool, rows: int, has_quantities: bool, seconds: float
+) -> Entries:
+    """Entries bent to the user's pins and ranges. Agents that the user `named` all get a turn, their own first."""
+    entries = _TABLES * tabular + _STEADY
+    if not tabular and rows > _MOST_ROWS_FOR_TREES:
+        entries = [entry for entry in entries if OFFLINE[entry[0]] is not FQI]
+    entries += _CONSERVATIVE * (seconds >= _SECONDS_FOR_COSTLY or not has_quantities) + _COSTLY * (
+        seconds >= _SECONDS_FOR_COSTLY
+    )
+    wanted = [(name, agent.settings()) for name, agent in agents.items() if type(agent) not in OFFLINE.values()]
+    wanted += [
+        (name, agent.settings(settings))
+        for kind, settings in entries
+        for name, agent in agents.items()
+        if type(agent) is OFFLINE[kind]
+    ]
+    if named:
+        wanted += [(name, agent.settings()) for name, agent in agents.items() if name not in dict(wanted)]
+    firsts = [next(entry for entry in wanted if entry[0] == name) for name in dict(wanted)] if named else []
+    return [entry for at, entry in enumerate(firsts + wanted) if entry not in (firsts + wanted)[:at]]
