@@ -123,7 +123,7 @@ class RulePlayer:
         total, weight = 0.0, 1.0
         for step in range(steps):
             deadline.check()
-            offered = {"step": step, "mask": None, "info": {}}
+            offered: dict[str, Any] = {"step": step, "mask": None, "info": {}}
             answer = self._call(act, states[state], **{name: offered[name] for name in self._wants})
             try:
                 action = actions.number(answer)

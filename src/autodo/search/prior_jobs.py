@@ -101,7 +101,10 @@ class Validation:
         if self.rival is None or self.mdps or not 0 < 2 * len(returns) < len(self.rival):
             return returns
         gains = differences(returns, self.rival)
-        doubt = 3 * standard_error(gains) if len(gains) >= _FEWEST_FOR_A_SPREAD else 3 * float(self.rival.std())
+        doubt = 3 * standard_error(gains)
+        if len(gains) < _FEWEST_FOR_A_SPREAD:
+            # Too few to lead on, whatever they show.
+            doubt = float(self.rival.std()) / math.sqrt(len(gains)) + 2 * max(gains.mean(), 0)
         return returns if gains.mean() < -doubt else returns - doubt * (1 - len(returns) / len(self.rival))
 
     def outcome(self, arena: Arena, player: Player, deadline: Deadline) -> Outcome:
@@ -153,10 +156,8 @@ class Train:
                 steps += learner.work() * study.steps
                 # The first piece may compile, which is no part of the slice.
                 until = until or Deadline(min(self.seconds, deadline.left - min(validation.seconds, deadline.left / 2)))
-            checkpoint, finished = (
-                pack({}, learner.state),
-                learner.finished or self.steps in (math.inf, min(steps, self.steps)),
-            )
+            checkpoint = pack({}, learner.state)
+            finished = learner.finished or self.steps == math.inf or steps >= self.steps
         outcome = validation.outcome_of(arena, learner.strategy() if learner else agent.strategy(study), deadline)
         if isinstance(outcome, Failure):
             return outcome

@@ -2,7 +2,6 @@
 
 import math
 from functools import partial
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -87,13 +86,12 @@ class PriorCourse(Course):
         return [(name, name) for name in _BASELINES]
 
     def portfolio(self, field: Field) -> list[tuple[str, Settings]]:
-        """Each agent's first opening, then each one's second."""
-        openings = [
-            [(name, agent.settings(wanted)) for wanted in agent.openings() or [{}] * self.agents_named]
+        entries = [
+            (name, agent.settings(wanted))
             for name, agent in field.agents.items()
             if isinstance(agent, BayesAgent)
+            for wanted in agent.openings() or [{}] * self.agents_named
         ]
-        entries = [entry for rank in zip_longest(*openings) for entry in rank if entry]
         return [entry for at, entry in enumerate(entries) if entry not in entries[:at]]
 
     def job(self, field: Field, trial: Trial) -> tuple[Job, float]:

@@ -85,7 +85,8 @@ def pooled(*arrays: Array) -> tuple[Array, list[Array]]:
 
 
 def with_arrays(belief: Belief, arrays: list[Array]) -> Belief:
-    return belief._replace(**dict(zip(Belief._fields, arrays)))
+    """The same belief on other copies of its first arrays."""
+    return Belief._make([*arrays, *belief[len(arrays) :]])
 
 
 @inner

@@ -107,7 +107,7 @@ def _search(tree: Bounds, root: np.uint64, size: np.uint64, stream: Array) -> No
                 worth = nodes[child].share * (nodes[child].upper - nodes[child].lower) + jitter * uniform(stream)
                 here = np.uint64(child) if worth > top else here
                 top = worth if worth > top else top
-            imagine(belief, state * belief.actions + np.int64(chosen), nodes[here].place, step)
+            imagine(belief, state * belief.actions + np.int64(chosen), nodes[here].place, step)  # type: ignore[arg-type]
         for depth in range(len(path) - 2, -1, -1):
             step = path[np.uint64(depth)]
             forget(belief, step)

@@ -61,7 +61,7 @@ def _improve(belief: Belief, changed: int) -> None:
     state, unchanged = max(changed, 0), 0
     while unchanged < states:
         node = nodes[np.uint64(state)]
-        top, best = -math.inf, 0
+        top, best = -math.inf, state * actions
         for at in range(state * actions, (state + 1) * actions):
             q = back_up(belief, at)
             best = at if q > top else best

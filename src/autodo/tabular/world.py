@@ -1,4 +1,4 @@
-"""MDPs drawn from a distribution, and the loop that plays them. MDP number n, and its noise, depend on the seed alone."""
+"""MDPs drawn from a distribution, and the loop that plays them. A seed and a number fix an MDP and its noise."""
 
 from typing import NamedTuple
 

@@ -98,7 +98,9 @@ class Benchmark:
         """A row for each algorithm that keeps within the bounds."""
         winners = len(self.winners(offline, online))
         frame = self._frame(self.best(offline, online))
-        return frame.insert_column(4, polars.Series("winner", [at < winners for at in range(len(frame))], bool))
+        return frame.insert_column(
+            4, polars.Series("winner", [at < winners for at in range(len(frame))], polars.Boolean)
+        )
 
     @property
     def configurations(self) -> "polars.DataFrame":

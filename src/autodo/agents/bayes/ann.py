@@ -61,6 +61,7 @@ class _Boosting(Learner):
     def __init__(self, agent: ANNBRL, study: Study, state: dict[str, Array]) -> None:
         self._agent, self._study, self.state = agent, study, state or {"round": np.array(0)}
         self._lessons: Any = None
+        self._mind: Any = None
         self._shown = 0
         self._library = import_module("sklearn.tree" if agent.weak == "tree" else "sklearn.neural_network")
 
@@ -88,7 +89,7 @@ class _Boosting(Learner):
         model = study.arena.prior
         if self._lessons is None:
             embedding = {name: array for name, array in self.state.items() if name == "embedding"}
-            self._mind: Any = Strategy("committee", {"features": agent.features}, embedding).mind(study.arena.knowledge)
+            self._mind = Strategy("committee", {"features": agent.features}, embedding).mind(study.arena.knowledge)
             widest = agent.components if agent.features == "counters" else model.actions + 1
             shape = min(agent.trajectories, max(2, _MOST_FEATURE_VALUES // (study.steps * widest))), study.steps
             features, optimal = np.zeros((*shape, len(self._mind.features))), np.zeros((*shape, model.actions), bool)

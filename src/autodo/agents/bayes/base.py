@@ -88,7 +88,8 @@ class BayesAgent(Agent):
         learner, tries = self.learner(study, {}), 0
         if learner is None:
             raise NotImplementedError(f"{type(self).__name__} must define strategy or learner.")
-        while not learner.finished and (getattr(self, "tries", 0) or tries < self.usual_tries):
+        most = self.settings().get("tries") or self.usual_tries
+        while not learner.finished and tries < most:
             tries += learner.work()
         return learner.strategy()
 

@@ -69,7 +69,7 @@ class _Evolution(Learner):
 
     @property
     def finished(self) -> bool:
-        return 0 < self._agent.tries <= self.state["tries"]
+        return 0 < self._agent.tries <= int(self.state["tries"])
 
     def work(self) -> int:
         state = self.state

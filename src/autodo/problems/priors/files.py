@@ -55,7 +55,7 @@ def _from_json(text: str) -> Parts:
         raise InputError(f"It is not valid JSON: {error}.") from None
     if not isinstance(found, dict):
         raise InputError('It must be one JSON object, with the keys "counts" and "rewards".')
-    fields = {_OTHER_NAMES.get(key, key): value for key, value in found.items() if value is not None}
+    fields = {_OTHER_NAMES.get(key, str(key)): value for key, value in found.items() if value is not None}
     if unknown := [key for key in fields if key not in _KEYS]:
         raise InputError(f"The key {unknown[0]!r:.80} is not known. The keys are: {', '.join(_KEYS)}.")
     if missing := [key for key in ("counts", "rewards") if key not in fields]:

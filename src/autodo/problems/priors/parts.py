@@ -26,11 +26,11 @@ class Parts(NamedTuple):
     usual_rewards: Array
     options: Mapping[str, Any]
 
-    def place(self, key: int) -> str:
+    def place(self, key: Any) -> str:
         row, successor = divmod(int(key), len(self.states))
         return f"{self.pair(row)}, next state {self.states.values[successor]!r}"
 
-    def pair(self, row: int) -> str:
+    def pair(self, row: Any) -> str:
         state, action = divmod(int(row), len(self.actions))
         return f"state {self.states.values[state]!r}, action {self.actions.values[action]!r}"
 
@@ -46,7 +46,7 @@ class Parts(NamedTuple):
             (self.usual_rewards, self.pair),
         ):
             if (bad := ~(np.abs(values) <= LARGEST_NUMBER)).any():
-                raise InputError(f"The reward of {where(bad.argmax())} is {values[bad][0]:g}. It must be finite.")
+                raise InputError(f"The reward of {where(int(bad.argmax()))} is {values[bad][0]:g}. It must be finite.")
         possible = Entries(keys[counts > 0], counts[counts > 0])
         if (empty := np.bincount(possible.keys // size, minlength=size * len(self.actions)) == 0).any():
             others = f" The same goes for {empty.sum() - 1:,} more." if empty.sum() > 1 else ""
@@ -119,10 +119,10 @@ def _tensor(name: str, values: Any) -> Any:
 
 def entries_of(tensor: Any, differing: Array | None = None) -> Entries:
     if not isinstance(tensor, np.ndarray):
-        check_size(*tensor.shape[:2], tensor.nnz)
+        check_size(tensor.shape[0], tensor.shape[1], tensor.nnz)
         return Entries.summed(np.ravel_multi_index(tensor.coords, tensor.shape), tensor.data.astype(float))
     kept = tensor if differing is None else differing
-    check_size(*tensor.shape[:2], np.count_nonzero(kept))  # type: ignore[call-arg]
+    check_size(len(tensor), tensor.shape[1], int(np.count_nonzero(kept)))
     places = np.nonzero(kept)
     return Entries(np.ravel_multi_index(places, tensor.shape).astype(np.int64), tensor[places])
 

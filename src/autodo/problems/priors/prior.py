@@ -74,9 +74,10 @@ class Prior:
         """The caller's `options` override the source's own."""
         if unknown := sorted(set(options) - set(known := ("start", "discount", "accuracy", "horizon", "name"))):
             raise InputError(f"A prior has no option {unknown[0]!r}. Its options are: {', '.join(known)}.")
-        given = {key: it for source in (parts.options, options) for key, it in source.items() if it is not None}
+        sources: tuple[Any, ...] = {"name": name}, parts.options, options
+        given = {key: it for source in sources for key, it in source.items() if it is not None}
         prior = cls.__new__(cls)
-        prior._take(parts, **{"name": name} | given)
+        prior._take(parts, **given)
         return prior
 
     @classmethod
