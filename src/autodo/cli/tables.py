@@ -44,7 +44,7 @@ def log_from(problem: str, given: dict[str, Any]) -> "autodo.Log":
             raise InputError(f"--{option.replace('_', '-')} is for a simulator, and {problem} is a table.")
     horizon = literal(given["horizon"]) if given.get("horizon") else None
     reading = {name: given[name] for name in ("discount", "history") if name in given}
-    columns = {option: given.get(option) or None for option in OPTIONS}
+    columns: dict[str, Any] = {option: given.get(option) or None for option in OPTIONS}
     log = autodo.Log.read(problem, horizon=horizon, **reading, **columns)
     print(*log.summary["notes"], sep="\n", file=sys.stderr)
     return log

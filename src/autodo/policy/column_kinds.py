@@ -15,6 +15,7 @@ label is null. "index" and "weekday" are categories. "day" is kept so that the d
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta
@@ -61,8 +62,8 @@ def is_blank(value: Any) -> bool:
 
 def spelling(label: Any) -> str:
     """What the ways of writing one label share, as 20, 20.0 and "20" do, or "Repair" and "repair "."""
-    text = str(label).strip().casefold()
-    return re.sub(r"^(-?\d+)\.0*$", r"\1", text)
+    text = " ".join(unicodedata.normalize("NFKC", str(label)).split()).casefold()
+    return re.sub(r"^(-?\d+)\.0*$|^([^.]{2,})\.$", r"\1\2", text)
 
 
 class BadCell(Exception):

@@ -2,10 +2,12 @@
 
 import csv
 import os
+import re
 import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,8 @@ from autodo.problems.logs.delimited import TOP_ROWS, header_row, read_delimited
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".gz", ".parquet", ".pq", ".xlsx", ".xlsm")
 MOST_CELLS = 1_000_000_000
 LARGEST_WORKBOOK = 2**30
+MOST_SHEET_CELLS = 50_000_000
+_TOTAL = r"(?i)((grand|overall) )?(totals?|sum|summe|gesamt|average|mean):?"
 
 Read = tuple[list[str], list[pl.Series], str | None]
 
@@ -28,8 +32,8 @@ Read = tuple[list[str], list[pl.Series], str | None]
 def read_table(source: Any, text: Iterable[str] = ()) -> pl.DataFrame:
     """A CSV, TSV (either may be gzipped), Parquet or xlsx file, a pandas or polars frame, or a dict of columns.
 
-    Titles above the header and empty rows are dropped, and blank cells become nulls. Text that is all numbers,
-    flags or dates gets that type, except in the columns that `text` names.
+    Titles above the header, totals below the table and empty rows are dropped, and blank cells become nulls. Text
+    that is all numbers, flags or dates gets that type, except in the columns that `text` names.
     """
     kept = {folded(name) for name in text}
     try:
@@ -64,10 +68,12 @@ def _read(source: Any, is_text: Callable[[str], bool]) -> Read:
     if isinstance(source, str | os.PathLike):
         path = as_path("The table", source)
         if path.suffix.lower() in (".xlsx", ".xlsm"):
-            return _read_workbook(path)
-        if path.suffix.lower() not in (".parquet", ".pq"):
-            return read_delimited(path, is_text)
-        source = _read_parquet(path)
+            names, columns, mark = _read_workbook(path)
+        elif path.suffix.lower() in (".parquet", ".pq"):
+            return _read(_read_parquet(path), is_text)
+        else:
+            names, columns, mark = read_delimited(path, is_text)
+        return names, _without_footer([column.alias("") for column in columns]), mark
     if isinstance(source, pl.LazyFrame):
         source = source.collect()
     if isinstance(source, pl.DataFrame):
@@ -116,6 +122,11 @@ def _read_workbook(path: Path) -> Read:
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > LARGEST_WORKBOOK:
             raise InputError(f"{path} unpacks to more than 1 GiB, which is the limit. Save it as CSV or Parquet.")
+        if max((_extent(archive, name) for name in archive.namelist()), default=0) > MOST_SHEET_CELLS:
+            raise InputError(
+                f"A sheet of {path} spans more than {MOST_SHEET_CELLS:,} cells, which is the limit. Clear any stray "
+                "cell far from the table, or save it as CSV."
+            )
     book = fastexcel.read_excel(path)
     # With skip_rows given, rows count from the sheet's top and not from its first filled row.
     options: dict[str, Any] = {"header_row": None, "skip_rows": 0, "n_rows": TOP_ROWS, "dtypes": "string"}
@@ -132,6 +143,34 @@ def _read_workbook(path: Path) -> Read:
     header = header_row(rows)
     sheet = book.load_sheet(tops[0].name, header_row=None, skip_rows=header + 1, schema_sample_rows=None)
     return [name or "" for name in rows[header]], sheet.to_polars().get_columns(), None
+
+
+def _extent(archive: zipfile.ZipFile, name: str) -> int:
+    """Rows times columns up to the farthest filled cell, all of which the workbook's reader would hold in memory."""
+    rows = columns = 0
+    with archive.open(name) as member:
+        tail = b""
+        while block := member.read(2**22):
+            for letters in set(re.findall(rb' r="([A-Z]{1,3})\d+"[^>/]{0,99}>', tail + block)):
+                columns = max(columns, reduce(lambda count, letter: 26 * count + letter - ord("@"), letters, 0))
+            rows = max([rows, *map(int, re.findall(rb' r="[A-Z]{1,3}(\d{1,9})"[^>/]{0,99}>', tail + block)[-1:])])
+            tail = block[-128:]
+    return rows * columns
+
+
+def _without_footer(columns: list[pl.Series]) -> list[pl.Series]:
+    """Without a row of totals and lone remarks below the table."""
+    height = len(columns[0]) if len(columns) > 2 else 0
+    for row in range(height - 1, max(height - TOP_ROWS, 0), -1):
+        filled = [(at, cell) for at, it in enumerate(columns) if (cell := it[row]) is not None and str(cell).strip()]
+        if filled:
+            at, first = filled[0]
+            is_label = isinstance(first, str) and not re.fullmatch(r"[\d.,\s+-]+", first)
+            is_footer = is_label and ((len(filled), at) == (1, 0) or re.fullmatch(_TOTAL, first.strip()))
+            if not is_footer or (columns[at] == first).sum() > 1:
+                break
+        height = row
+    return [column.head(height) for column in columns] if height else columns
 
 
 def _is_text(column: pl.Series) -> bool:

@@ -4,9 +4,13 @@ A column changes type only if all its cells agree and can be read in one way. Ot
 `doubt_about` says why to whoever needed more than text.
 """
 
+import re
+from collections import defaultdict
 from collections.abc import Iterable
 
 import polars as pl
+
+from autodo.policy.column_kinds import spelling
 
 # Blank among numbers and dates. Among labels, "None" and "NA" are labels.
 _MISSING = ["na", "n/a", "#n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n", "none", "--", *"-\u2013\u2014?."]
@@ -14,12 +18,15 @@ _FLAGS = {"true": True, "false": False}
 _CODE = r"^(0\d+|\d{19,})$"
 _LOOKS_NUMERIC = r"^-?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?%?$"
 _EITHER_MARK = r"^-?[1-9]\d{0,2}[.,]\d{3}%?$"
-_LOOKS_DATED = r"^(\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{1,2}[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d{1,2},? \d{4})\b"
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*"
+_IN_FIGURES = r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}"
+_LOOKS_DATED = rf"^({_IN_FIGURES}|\d{{1,2}}[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d{{1,2}},? \d{{4}})($|[ T])"
 _YEAR_FIRST = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"]
 _YEAR_LAST = ["%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y"]
 _YEAR_LAST += ["%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y"]
 _CLOCKS = [" %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S%.f%#z", " %H:%M%#z"]
 _SAMPLE = 2000
+_MOST_WORDS = 100_000
 
 
 def trimmed(column: pl.Series) -> pl.Series:
@@ -77,6 +84,18 @@ def doubt_about(text: pl.Series) -> tuple[int, str] | None:
     marked = bare.str.contains("," if bare.str.contains(",").any() else r"[.%]")
     reason = "may have a decimal mark or a thousands mark; write numbers in one way, without thousands marks"
     return (marked.arg_true()[0], reason) if marked.any() else None
+
+
+def respellings(text: pl.Series) -> dict[str, str]:
+    """For each rarer way of writing a word, the commonest. In codes, such as "a" or a chess position, case counts."""
+    if text.n_unique() > _MOST_WORDS:
+        return {}
+    counts, ways = dict(text.drop_nulls().value_counts().iter_rows()), defaultdict(list)
+    for label in sorted(counts, key=lambda label: (-counts[label], label)):
+        usual = label in (label.lower(), label.upper(), label.title(), label.capitalize())
+        if usual and re.match(r"[^\W\d]{2}", label) and not re.search(r"\..", label):
+            ways[spelling(label)].append(label)
+    return {rarer: labels[0] for labels in ways.values() for rarer in labels[1:]}
 
 
 def _blanked(text: pl.Series) -> pl.Series:

@@ -41,6 +41,8 @@ def read_delimited(path: Path, is_text: Callable[[str], bool]) -> tuple[list[str
     schema: dict[str, Any] = {str(at): pl.String for at in range(len(names) + 1)}
 
     def parse(block: bytes, types: dict[str, Any]) -> pl.DataFrame:
+        if block.count(b"\n") * len(names) > len(block) + _BLOCK:
+            raise InputError(f"Most rows of {path} are empty or far shorter than its header. Remove those rows.")
         # A header of our own makes the spare last column exist, which catches rows that are too long.
         content = separator.join(types).encode() + b"\n" + block
         return pl.read_csv(content, separator=separator, schema=types, truncate_ragged_lines=True)
@@ -105,15 +107,17 @@ def _layout(top: bytes, path: Path) -> tuple[str, list[str], int]:
 def _blocks(path: Path, start: int) -> Iterator[bytes]:
     """Whole rows. A line break between quotes ends no row."""
     packed = path.suffix.lower() == ".gz"
-    most = min(LARGEST_TEXT, max(4 * _BLOCK, MOST_PACKING * path.stat().st_size))
-    with gzip.open(path) if packed else path.open("rb") as file:
+    if path.stat().st_size > LARGEST_TEXT:
+        raise InputError(f"{path} is larger than 8 GiB, which is the limit. Keep fewer rows or columns.")
+    with path.open("rb") as raw, gzip.open(raw) if packed else raw as file:
         file.seek(start)
         while block := file.read(_BLOCK) + file.readline(_BLOCK):
-            rest, quotes = [], block.count(b'"')
+            rest: list[bytes] = []
+            quotes = block.count(b'"')
             while quotes % 2 and len(rest) < 10_000 and (line := file.readline(_TOP_BYTES // 256)):
                 rest.append(line)
                 quotes += line.count(b'"')
-            if file.tell() > most:
-                raise InputError(f"{path} holds more than {most / 2**20:,.0f} MiB of text, the limit for its size.")
+            if file.tell() > min(LARGEST_TEXT, _BLOCK + MOST_PACKING * raw.tell()):
+                raise InputError(f"{path} unpacks to over 8 GiB or {MOST_PACKING} times its size, which is the limit.")
             block += b"".join(rest)
             yield block if b"\n" in block else block.replace(b"\r", b"\n")

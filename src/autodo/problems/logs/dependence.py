@@ -76,6 +76,6 @@ def _misfit(target: Array, terms: list[Array]) -> tuple[float, int]:
     missed, rank = _unit(target), 0
     if terms:
         design = _unit(np.array(terms, float)).T
-        weights, _, rank, _ = np.linalg.lstsq(design, missed, rcond=1e-9)
-        missed = missed - design @ weights
-    return float(missed @ missed), int(rank) + 1
+        weights, _, found, _ = np.linalg.lstsq(design, missed, rcond=1e-9)
+        missed, rank = missed - design @ weights, int(found)
+    return float(missed @ missed), rank + 1

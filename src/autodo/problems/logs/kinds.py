@@ -1,7 +1,5 @@
 """What kind each state and action column is, and its cells as the codec's numbers."""
 
-import re
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -11,7 +9,7 @@ from autodo.errors import InputError
 from autodo.policy.codec import MOST_NUMBERS, Description
 from autodo.policy.column_kinds import DAY, YEAR, BadCell, Category, Column, spelling
 from autodo.policy.columns import labels_in, open_options
-from autodo.problems.logs.cells import doubt_about
+from autodo.problems.logs.cells import doubt_about, respellings
 from autodo.problems.logs.roles import Roles
 from autodo.problems.logs.sheet import Sheet, as_floats, is_date, is_number, row_name, words_in
 from autodo.storage import Array
@@ -24,7 +22,8 @@ _LABEL_REMEDY = ", or name the column in categorical= if these are labels"
 
 def describe_state(sheet: Sheet, roles: Roles, name: str, cells: pl.Series) -> Description:
     """`cells` are those that the states hold."""
-    if name in roles.categorical or (name not in roles.numeric and cells.dtype in (pl.String, pl.Boolean)):
+    are_labels = name not in roles.numeric and cells.dtype in (pl.String, pl.Boolean)
+    if are_labels or name in roles.categorical or not cells.count():
         return _category(sheet, roles, name, cells, MOST_LABELS)
     if is_date(cells):
         seconds = as_floats(cells.drop_nulls())
@@ -58,8 +57,7 @@ def are_plain_labels(cells: pl.Series) -> bool:
     """Whether these cells are read as just these labels without `categorical=`."""
     if cells.dtype != pl.String:
         return cells.dtype == pl.Boolean
-    labels = cells.drop_nulls().unique().to_list()
-    return doubt_about(cells) is None and len(_commonest_spellings(dict.fromkeys(labels, 1))) == len(labels)
+    return doubt_about(cells) is None and not respellings(cells)
 
 
 def _is_whole(cells: pl.Series) -> bool:
@@ -85,22 +83,8 @@ def _category(sheet: Sheet, roles: Roles, name: str, cells: pl.Series, most: int
         labels = cells.drop_nulls().unique().sort().to_list()
         labels = list(map(int, labels)) if is_number(cells) and _is_whole(cells) else labels
     else:
-        counts = dict(cells.drop_nulls().cast(pl.String).value_counts().iter_rows())
-        labels = sorted(counts if name in roles.categorical else _commonest_spellings(counts))
+        labels = cells.drop_nulls().cast(pl.String).unique().sort().to_list()
     return {"name": name, "kind": "category", "parts": ["index"], "labels": labels + [None] * cells.has_nulls()}
-
-
-def _commonest_spellings(counts: dict[str, int]) -> list[str]:
-    """A word is one label whatever its case. In codes, such as "a" and "A" or a chess position, case counts."""
-    spellings = defaultdict(list)
-    for label in sorted(counts, key=lambda label: (-counts[label], label)):
-        spellings[spelling(label)].append(label)
-
-    def are_words(labels: list[str]) -> bool:
-        usual = all(label in (label.lower(), label.upper(), label.title(), label.capitalize()) for label in labels)
-        return usual and bool(re.match(r"[^\W\d]{2}", labels[0]))
-
-    return [label for same in spellings.values() for label in (same[:1] if are_words(same) else same)]
 
 
 def numbers_of(sheet: Sheet, name: str, column: Column, rows: Array) -> Array:

@@ -42,7 +42,8 @@ def link(now: Array, later: Array, stops: Array) -> tuple[Array, Array]:
     bounds = np.cumsum(np.bincount(sources, minlength=nodes)).tolist()
     unused, backwards = [0, *bounds[:-1]], []
     for origin in range(nodes):
-        path, node = [], origin
+        path: list[int] = []
+        node = origin
         while path or unused[node] < bounds[node]:
             if unused[node] < bounds[node]:
                 path.append(edges[unused[node]])

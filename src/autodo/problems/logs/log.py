@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -12,9 +12,8 @@ import numpy as np
 import polars as pl
 
 from autodo.errors import InputError, as_path, positive_number, whole_number
-from autodo.policy.codec import Codec, Description
 from autodo.policy.column_kinds import listed
-from autodo.policy.columns import TableCodec
+from autodo.problems.logs.alike import reader_alike, records_alike
 from autodo.problems.logs.arrays import array_options, with_array_spaces
 from autodo.problems.logs.endings import with_ending
 from autodo.problems.logs.episodes import is_minari, read_minari
@@ -22,7 +21,7 @@ from autodo.problems.logs.reader import Reader, sheet_from
 from autodo.problems.logs.records import Records
 from autodo.problems.logs.roles import OPTIONS
 from autodo.problems.logs.summary import summarise
-from autodo.problems.logs.writing import as_table, column_names, read_options, write_table
+from autodo.problems.logs.writing import as_table, read_options, write_table
 from autodo.problems.simulator import LONGEST_EPISODE, LONGEST_HISTORY
 
 Names = str | Sequence[str] | None
@@ -105,11 +104,8 @@ class Log:
             records = other.records
         else:
             source, roles = as_table(other.records) if isinstance(other, Log) else (other, self.summary["roles"])
-            reader = self._reader_alike(source, roles, horizon)
-            records = reader.records(_as_columns(ours.inputs.observations), _as_columns(ours.inputs.actions))
-            for codec, rows in ((ours.inputs.observations, records.states), (ours.inputs.actions, records.actions)):
-                if codec.has_categories and not isinstance(codec, TableCodec):
-                    codec.refuse(rows, codec.unknown_categories(rows), "its values are {low:g} to {high:g}")
+            reader = reader_alike(source, roles, ours, self.given_horizon)
+            records = records_alike(reader, ours)
         if ours.allowed is not None and records.allowed is None:
             raise InputError(f"{self.name} says which actions were allowed, and {name} must too.")
         alike = {part: getattr(ours, part) for part in ("observation", "action", "discount", "history")}
@@ -144,30 +140,6 @@ class Log:
             f"state=[{listed(list(facts['state']))}])"
         )
 
-    def _reader_alike(self, source: Any, roles: Mapping[str, list[str]], horizon: int | None) -> Reader:
-        """A role whose columns the table lacks is looked for by its usual name, as a saved log has them."""
-        options: dict[str, Any] = dict.fromkeys(OPTIONS) | dict(roles)
-        sheet = sheet_from(source, options)
-        options = {role: its if its and all(map(sheet.find, its)) else None for role, its in options.items()}
-        codecs = {"state": self.records.inputs.observations, "action": self.records.inputs.actions}
-        for role, codec in codecs.items():
-            names = column_names(codec)
-            if isinstance(codec, TableCodec) or all(map(sheet.find, names)):
-                if missing := [name for name in names if not sheet.find(name)]:
-                    raise InputError(f"The test log has no column {missing[0]!r}, which {self.name} has.")
-                options[role] = names
-        if options["next_state"] and len(options["next_state"]) != len(options["state"] or ()):
-            options["next_state"] = None
-        reader = Reader(sheet, array_options(source, options), horizon, screens=False)
-        if not column_names(codecs["state"]):
-            reader.roles.state = []
-        for role, codec in codecs.items():
-            if (found := len(getattr(reader.roles, role))) != len(column_names(codec)):
-                raise InputError(
-                    f"The test log has {found} {role} columns; {self.name} has {len(column_names(codec))}."
-                )
-        return reader
-
 
 def _name_of(source: Any) -> str:
     return Path(source).name if isinstance(source, str | os.PathLike) else "table"
@@ -175,17 +147,3 @@ def _name_of(source: Any) -> str:
 
 def _layouts(records: Records) -> list[Any]:
     return [records.inputs.observations.layout, records.inputs.actions.layout]
-
-
-def _as_columns(codec: Codec) -> Description:
-    """A space's numbers as plain columns, which lay them out just as the space does."""
-    if isinstance(codec, TableCodec):
-        return codec.description
-    plain = {"kind": "number", "parts": ["value"], "whole": False}
-    labelled = {"kind": "category", "parts": ["index"]}
-    return {
-        "columns": [
-            {"name": name} | (labelled | {"labels": [*range(int(high) + 1)]} if kind != "number" and not low else plain)
-            for name, kind, low, high in zip(column_names(codec), codec.kinds, codec.low, codec.high)
-        ]
-    }

@@ -103,17 +103,9 @@ def _contents(sheet: Sheet, roles: Roles) -> Array:
 
 
 def _times(sheet: Sheet, roles: Roles) -> Array:
-    """Text counts if it differs only in numbers that run from the largest unit down, as "week 9" and "2024-Q1" do."""
-    times = _ranks(sheet, roles.time)
-    if not roles.time or sheet[name := roles.time[0]].dtype != pl.String:
-        return times
-    sheet.refuse_doubtful(name)
-    text = sheet[name]
-    frames = text.str.replace_all(r"\d+", "0").str.to_lowercase()
-    sortable = (frames == frames[0]) & text.str.contains(r"^\D*(\d+\D*$|\d{4}|\d+:)")
-    sheet.refuse(name, ~sortable.to_numpy(), "cannot be put in order. Write times as numbers, or as 2024-01-31")
-    numbers = text.str.extract_all(r"\d+")
-    return ranks([numbers.list.get(at).str.zfill(24) for at in range(len(numbers[0]))])
+    if roles.time and sheet[roles.time[0]].dtype == pl.String:
+        return sheet.ranks_of_text_times(roles.time[0])
+    return _ranks(sheet, roles.time)
 
 
 def _in_time(sheet: Sheet, roles: Roles, owner: Array, one_step: bool) -> tuple[Array, Array]:

@@ -10,13 +10,14 @@ from autodo.errors import InputError
 from autodo.policy.codec import Description
 from autodo.policy.column_kinds import Category, listed
 from autodo.policy.columns import TableActions, TableCodec
+from autodo.problems.logs.cells import respellings
 from autodo.problems.logs.endings import dead_ends
 from autodo.problems.logs.kinds import describe_action, describe_state, numbers_of, open_flags, unplayed_labels
 from autodo.problems.logs.ordering import order_rows, state_keys
 from autodo.problems.logs.records import Records
 from autodo.problems.logs.roles import USUAL_NAMES, find_roles
 from autodo.problems.logs.screening import Screen, why_no_input
-from autodo.problems.logs.sheet import Sheet, as_names, is_date, is_number
+from autodo.problems.logs.sheet import Sheet, as_names, is_date, is_number, is_plain
 from autodo.problems.tables import read_table
 from autodo.storage import Array
 
@@ -43,6 +44,7 @@ class Reader:
         self._chosen = "state" not in roles.guessed or not screens
         self._drop_unusable()
         self._match_types()
+        self._match_spellings()
         self._chain = state_keys(sheet, roles.pairs()) if roles.pairs() else None
         self.order = order_rows(sheet, roles, self._chain, horizon == 1)
         self.notes += self.order.notes
@@ -79,13 +81,13 @@ class Reader:
         roles = self.roles
         for name in list(roles.state):
             column = self.sheet[name]
-            if not column.count() or column.dtype.is_nested():
-                if self._chosen:
+            if not column.count() or not is_plain(column):
+                if "state" not in roles.guessed:
                     raise InputError(f"The state column {name!r} {why_no_input(name, column)}. Leave it out.")
             elif self._chosen or name in (*roles.following, *roles.categorical, *roles.numeric):
                 continue
             if reason := why_no_input(name, column):
-                if reason == "is free text or an id" and not (column.str.contains(r"\p{L}{2}").mean() or 0) > 0.5:
+                if reason == "is free text or an id" and column.str.contains(r"\p{L}{2}").sum() <= column.count() / 2:
                     self.sheet.refuse_doubtful(name, ", or leave the column out with ignore=")
                 self._leave_out(name, reason)
         for earlier, later in roles.following.items():
@@ -111,6 +113,19 @@ class Reader:
                 self.roles.categorical += [now] * numbered
                 kind = pl.String
             sheet[now], sheet[later] = (column.cast(kind) for column in pair)
+
+    def _match_spellings(self) -> None:
+        sheet, roles = self.sheet, self.roles
+        for name in dict.fromkeys(roles.state + roles.action + roles.episode + roles.group):
+            names = [name, *filter(None, [roles.pairs().get(name)])]
+            if sheet[name].dtype != pl.String or name in roles.categorical:
+                continue
+            if better := respellings(pl.concat([sheet[it] for it in names])):
+                sheet.update({it: sheet[it].replace(better) for it in names})
+                self.notes.append(
+                    f"In {name!r}, {listed(list(better))} count as {listed(list(better.values()))}. To keep them "
+                    "apart, name the column in categorical=."
+                )
 
     def _drop_false_next_states(self) -> None:
         """A column such as stock_after may hold a value from the middle of a step."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +11,8 @@ import polars as pl
 
 from autodo.errors import InputError
 from autodo.policy.column_kinds import folded, listed
-from autodo.problems.logs.sheet import Sheet, as_floats, is_date, is_number, ranks, words_in
+from autodo.problems.logs.sheet import Sheet, as_floats, is_date, is_number, is_plain, ranks, words_in
+from autodo.storage import Array
 
 # Folded, and the likeliest first. A saved log uses the first of each.
 USUAL_NAMES = {
@@ -85,6 +87,7 @@ def find_roles(sheet: Sheet, options: Mapping[str, Any], one_step: bool) -> Role
             for names in (roles.state, roles.action, roles.next_state, roles.numeric, roles.categorical):
                 names[:] = [new for old in names for new in (entries if old == name else [old])]
     _pair_up(sheet, roles)
+    _refuse_odd_types(sheet, roles)
     if not one_step:
         if not (roles.episode or roles.group or roles.following or roles.terminated):
             _guess(roles, "episode", _owner(sheet, roles))
@@ -108,6 +111,15 @@ def _refuse_conflicts(roles: Roles) -> None:
             raise InputError(f"{both[0]!r} is named in both {one}= and {other}=. Take it out of one.")
 
 
+def _refuse_odd_types(sheet: Sheet, roles: Roles) -> None:
+    for role in OPTIONS:
+        for name in getattr(roles, role):
+            kind = sheet[name].dtype
+            usable = {"allowed": kind in (pl.List, pl.Array), "time": kind.is_temporal(), "ignore": True}
+            if not (is_plain(sheet[name]) or usable.get(role)):
+                raise InputError(f"{name!r} holds values of type {kind}. {role}= needs numbers, labels or dates.")
+
+
 def _guess(roles: Roles, role: str, names: list[str]) -> None:
     if names:
         setattr(roles, role, names)
@@ -115,7 +127,12 @@ def _guess(roles: Roles, role: str, names: list[str]) -> None:
 
 
 def _by_usual_name(sheet: Sheet, role: str, skipped: set[str]) -> list[str]:
-    return [name for usual in USUAL_NAMES[role] for name in sheet if folded(name) == usual and name not in skipped]
+    """An array with one entry a row counts as a column."""
+    folds = {name: folded(name) for name in sheet if name not in skipped}
+    for name in folds:
+        if name.endswith("[0]") and f"{name[:-3]}[1]" not in sheet:
+            folds[name] = folds[name].removesuffix("[0]")
+    return [name for usual in USUAL_NAMES[role] for name, fold in folds.items() if fold == usual]
 
 
 def _usual_columns(sheet: Sheet, roles: Roles, role: str) -> list[str]:
@@ -123,7 +140,7 @@ def _usual_columns(sheet: Sheet, roles: Roles, role: str) -> list[str]:
     found = _by_usual_name(sheet, role, skipped)
     if role in ("terminated", "truncated"):
         # "terminal" may be one of an airport's, and "timeout" a setting.
-        found = [name for name in found if sheet[name].n_unique() <= 3 and _could_be_flags(sheet, name)]
+        found = [name for name in found if _could_be_flags(sheet, name)]
     free = [name for name in sheet if name not in skipped]
     if not found and role == "action":
         found = [name for name in free if re.fullmatch(r"actions?(\[.*\]|\d+)", folded(name))]
@@ -137,6 +154,8 @@ def _usual_columns(sheet: Sheet, roles: Roles, role: str) -> list[str]:
 
 
 def _could_be_flags(sheet: Sheet, name: str) -> bool:
+    if not is_plain(sheet[name]) or sheet[name].n_unique() > 5:
+        return False
     try:
         sheet.flags(name)
     except InputError:
@@ -166,7 +185,7 @@ def _pair_up(sheet: Sheet, roles: Roles) -> None:
 def _owner(sheet: Sheet, roles: Roles) -> list[str]:
     """An id that rows share, such as a machine's: without it, the rows of many would pass for one history."""
     free = [name for name in sheet if name not in roles.taken() | {*roles.state, *roles.categorical, *roles.numeric}]
-    ids = [name for name in free if is_id(name) and not sheet[name].has_nulls() and not sheet[name].dtype.is_nested()]
+    ids = [name for name in free if is_id(name) and is_plain(sheet[name]) and not sheet[name].has_nulls()]
     ids = [name for name in ids if 1 < sheet[name].n_unique() <= sheet.height / 2]
     if len(ids) > 1:
         raise InputError(
@@ -182,23 +201,33 @@ def _clock(sheet: Sheet, roles: Roles) -> list[str]:
     owner = ranks(owners) if owners else np.zeros(sheet.height, int)
     by_owner = np.argsort(owner, kind="stable")
     within = np.diff(owner[by_owner]) == 0
-    names = _by_usual_name(sheet, "time", roles.taken())
-    for name in names:
-        column = sheet[name]
-        if folded(name) in ("date", "datetime", "timestamp"):
-            sheet.refuse_doubtful(name, ", or leave the column out with ignore=")
-        if column.has_nulls() or not (is_number(column) or is_date(column)) or not within.any():
+    for name in _by_usual_name(sheet, "time", roles.taken()):
+        if not within.any() or (times := _as_times(sheet, name)) is None:
             continue
-        times = as_floats(column.dt.epoch("us") if is_date(column) else column)
         as_filed, in_order = (np.diff(times[rows])[within] for rows in (by_owner, np.lexsort((times, owner))))
-        evenly = np.allclose(in_order, in_order[0])
-        wraps = evenly and np.isclose(as_filed, in_order[0]).mean() > 0.7 and folded(name) in ("day", "week", "month")
-        sure = is_date(column) or folded(name) in ("step", "timestep", "timestamp")
-        if (as_filed > 0).all() or (in_order.all() and (sure or (evenly and not wraps))):
+        if (as_filed > 0).all():
             return [name]
-        if not owners and folded(name) in ("step", "timestep", "t") and column.dtype.is_integer():
-            restarts = times[1:][as_filed <= 0]
-            if folded(name) != "t" or ((restarts == times.min()).all() and (as_filed[as_filed > 0] == 1).all()):
+        if not is_number(sheet[name]) or folded(name) in ("step", "timestep", "timestamp"):
+            # With ties, ordering raises an error that says what to name. Ties within a sorted episode are harmless.
+            if in_order.any() and not (owners and (as_filed >= 0).all()):
                 return [name]
-    # A date that many rows share orders nothing, and the error that it brings says what to name.
-    return [name for name in names if sheet[name].dtype in (pl.Date, pl.Datetime) and not owners][:1]
+        elif in_order.all() and np.allclose(in_order, in_order[0]):
+            if folded(name) not in ("day", "week", "month") or np.isclose(as_filed, in_order[0]).mean() < 0.7:
+                return [name]
+        elif folded(name) == "t" and not roles.episode:
+            counts_up = (as_filed == 1) | (times[by_owner][1:][within] == times.min())
+            if counts_up.all() and (as_filed == 1).any():
+                return [name]
+    return []
+
+
+def _as_times(sheet: Sheet, name: str) -> Array | None:
+    column = sheet[name]
+    if folded(name) in ("date", "datetime", "timestamp"):
+        sheet.refuse_doubtful(name, ", or leave the column out with ignore=")
+    if column.dtype == pl.String and column.str.contains(r"^\d{4}\D").all():
+        with suppress(InputError):
+            return sheet.ranks_of_text_times(name)
+    if column.has_nulls() or not (is_number(column) or is_date(column)):
+        return None
+    return ranks([column]) if is_date(column) or not column.is_finite().all() else as_floats(column)

@@ -18,7 +18,7 @@ from autodo.policy.inputs import MOST_ONE_HOT
 from autodo.problems.logs.dependence import carries_over, explained, extra_share, indicators, linear_share
 from autodo.problems.logs.ordering import Order
 from autodo.problems.logs.roles import Roles, is_id
-from autodo.problems.logs.sheet import Sheet, as_floats, is_date, is_number, words_in
+from autodo.problems.logs.sheet import Sheet, as_floats, is_date, is_number, is_plain, words_in
 from autodo.storage import Array
 
 _TEXT_WORDS = {*words_in("note notes comment comments remark remarks description memo")}
@@ -47,10 +47,12 @@ def why_no_input(name: str, column: pl.Series) -> str | None:
     """For a column that no policy should see, whatever the rows' order."""
     if not column.count():
         return "is empty"
-    if not (is_number(column) or is_date(column) or column.dtype in (pl.String, pl.Boolean)):
+    if not is_plain(column):
         return f"holds values of type {column.dtype}, and not numbers, labels or dates"
     if is_id(name) and not (column.dtype.is_float() and (column != column.round()).any()):
         return "is an id"
+    if is_number(column) and folded(name) in ("step", "timestep", "timestamp"):
+        return "is a time"
     if column.dtype == pl.String and folded(name) != "state":
         distinct = column.drop_nulls().n_unique()
         if _TEXT_WORDS & {*words_in(name)} or distinct > min(MOST_ONE_HOT, max(_FEWEST_ROWS, column.count() / 2)):
@@ -196,7 +198,10 @@ class Screen:
         gained, to_gain = (values - self.earlier[name])[self.has_past], (self.later[name] - values)[rows]
         if linear_share(gained, self.rewards[self.has_past]) > _EXACT > linear_share(to_gain, self.rewards[rows]):
             return Finding("is a running total that already holds its row's reward")
-        if np.ptp(np.diff(self.order.starts)) and linear_share(values, steps_left) > _EXACT:
+        varied = np.ptp(np.diff(self.order.starts))
+        if varied and linear_share(values, steps_left == 1) > _EXACT:
+            return Finding("marks each episode's last row, as a column for terminated= does")
+        if varied and linear_share(values, steps_left) > _EXACT:
             return Finding("tells exactly when its episode ends", leak=False)
         return None
 

@@ -33,6 +33,10 @@ def is_date(column: pl.Series) -> bool:
     return column.dtype in (pl.Date, pl.Datetime)
 
 
+def is_plain(column: pl.Series) -> bool:
+    return is_number(column) or is_date(column) or column.dtype in (pl.String, pl.Boolean, pl.Null)
+
+
 def as_floats(column: pl.Series) -> Array:
     """Numbers, flags, or dates in seconds since 1970. A blank is NaN."""
     return (column.dt.epoch("s") if is_date(column) else column).cast(pl.Float64).to_numpy()
@@ -60,7 +64,7 @@ def keys(columns: Iterable[pl.Series], count: int) -> Array:
 
 
 def mixed(hashes: Array, bits: Array) -> Array:
-    hashes = hashes ^ bits
+    hashes = np.asarray(hashes ^ bits, np.uint64)
     for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
         hashes ^= hashes >> np.uint64(31)
         hashes *= np.uint64(factor)
@@ -93,7 +97,7 @@ class Sheet(dict[str, pl.Series]):
                 found += self.find(part)
         return list(dict.fromkeys(found))
 
-    def refusal(self, name: str, row: int, reason: str) -> InputError:
+    def refusal(self, name: str, row: Any, reason: str) -> InputError:
         cell = self[name][int(row)]
         shown = "blank" if cell is None else f"{cell!r:.80}" if isinstance(cell, str) else f"{cell!s:.80}"
         return InputError(f"{name!r} is {shown} in {row_name(row)}, which {reason}.")
@@ -130,9 +134,19 @@ class Sheet(dict[str, pl.Series]):
         self.refuse(name, flags.is_null().to_numpy(), "is no flag. Write 1 or 0, true or false, or yes or no")
         return flags.to_numpy()
 
+    def ranks_of_text_times(self, name: str) -> Array:
+        """For text that differs only in numbers, largest unit first, as "week 9" and "2024-Q1" do."""
+        self.refuse_doubtful(name)
+        text = self[name].fill_null("")
+        frames = text.str.replace_all(r"\d+", "0").str.to_lowercase()
+        sortable = (frames == frames[0]) & text.str.contains(r"^\D*(\d+\D*$|\d{4}|\d+:)")
+        self.refuse(name, ~sortable.to_numpy(), "cannot be put in order. Write times as numbers, or as 2024-01-31")
+        numbers = text.str.extract_all(r"\d+")
+        return ranks([numbers.list.get(at).str.zfill(24) for at in range(len(numbers[0]))])
+
     def spread(self, name: str) -> list[str]:
         """Replace a column of lists of one length by a column for each entry, and name those."""
-        if self[name].dtype not in (pl.List, pl.Array):
+        if name not in self or self[name].dtype not in (pl.List, pl.Array):
             return [name]
         lists = self[name].arr.to_list() if self[name].dtype == pl.Array else self[name]
         lengths = lists.list.len().drop_nulls().unique()

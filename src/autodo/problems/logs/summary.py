@@ -50,7 +50,7 @@ def _kinds(codec: Codec, of_numbers: str) -> dict[str, str]:
 
 
 def _roles(reader: Reader) -> dict[str, list[str]]:
-    roles = {role: getattr(reader.roles, role) for role in (*USUAL_NAMES, "state")}
+    roles = {role: getattr(reader.roles, role) for role in (*USUAL_NAMES, "state", "ignore")}
     return {role: names for role, names in (roles | {"next_state": [*reader.roles.pairs().values()]}).items() if names}
 
 

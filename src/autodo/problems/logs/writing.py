@@ -70,7 +70,8 @@ def read_options(records: Records, table: pl.DataFrame, roles: dict[str, list[st
     options: dict[str, Any] = (
         {"action": actions} if {folded(it).partition("[")[0] for it in actions} != {"action"} else {}
     )
-    if any(folded(name) in usual or "next" in folded(name) for name in roles["state"] + actions):
+    misleading = [name for name in map(folded, roles["state"]) if name.startswith("action")]
+    if misleading or any(name in usual or "next" in name for name in map(folded, roles["state"] + actions)):
         options = {role: names for role, names in roles.items() if names}
     for codec in (records.inputs.observations, records.inputs.actions):
         kinds = [it.description["kind"] for it in codec.columns] if isinstance(codec, TableCodec) else codec.kinds
