@@ -38,9 +38,9 @@ class Player(ABC):
     def observe(self, actions: Array, rewards: Array, live: Array) -> None:  # noqa: B027
         """Called after each step."""
 
-    @abstractmethod
     def chances(self, situations: Array, mask: Array | None, live: Array, acted: Array, rows: Array) -> Array | None:
         """Just after `act` gave `acted`, the chance that it had of giving these discrete actions, if that is known."""
+        return None
 
 
 class PolicyPlayer(Player):

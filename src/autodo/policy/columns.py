@@ -6,7 +6,7 @@ columns' parts side by side. With no columns at all it holds one 0.
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from contextlib import suppress
 from itertools import accumulate
 from typing import Any
@@ -140,7 +140,11 @@ class TableActions(TableCodec, Actions):
         return self.columns[0].values(rows) if self.size == 1 else super().values(rows)
 
     def batch(self, rows: Array) -> Any:
-        return np.array(self.values(rows)) if self.size == 1 else super().batch(rows)
+        if self.size > 1:
+            return super().batch(rows)
+        return (
+            np.array(self.labelled[0].labels)[rows[:, 0].astype(int)] if self.labelled else np.array(self.values(rows))
+        )
 
     def mask_rows(self, mask: Any, count: int | None = None) -> Array:
         if count is None:
@@ -150,8 +154,13 @@ class TableActions(TableCodec, Actions):
             mask = [dict(zip(names, row)) for row in zip(*(_as_list(mask[name]) for name in names))]
         if isinstance(mask, str) or not hasattr(mask, "__len__") or len(mask) != count:
             raise InputError(f"The mask must give {self.mask_form} for each of {count} rows, not {mask!r:.80}.")
-        rows = [self._flags(one, f" in row {row}") for row, one in enumerate(_as_list(mask))]
-        return np.array(rows, bool).reshape(count, self.options)
+        places: dict[str, int] = {}
+        distinct, which = [], []
+        for row, one in enumerate(_as_list(mask)):
+            which.append(places.setdefault(repr(one.tolist() if isinstance(one, np.ndarray) else one), len(places)))
+            if len(distinct) < len(places):
+                distinct.append(self._flags(one, f" in row {row}"))
+        return np.array(distinct, bool).reshape(-1, self.options)[which]
 
     def mask_values(self, mask: Array) -> Sequence[Any]:
         def labels(flags: Array) -> Any:
@@ -178,7 +187,9 @@ class TableActions(TableCodec, Actions):
 def labels_in(column: Category, cell: Any) -> list[Any]:
     """A list as it is, or as a table's cell holds one: JSON, or labels between bars, semicolons, commas or spaces."""
     if not isinstance(cell, str):
-        return _as_list(cell) if np.ndim(cell) or isinstance(cell, set | frozenset) else [cell][is_blank(cell) :]
+        if isinstance(cell, Iterable) and getattr(cell, "ndim", 1):
+            return _as_list(cell)
+        return [] if is_blank(cell) else [cell]
     if column.index(cell) is not None:
         return [cell]
     with suppress(ValueError, RecursionError):
@@ -217,7 +228,7 @@ def _name_among(name: str, names: list[Any]) -> Any:
 
 
 def _common_length(columns: list[Any]) -> int:
-    lengths = {len(cells) if np.ndim(cells) == 1 else None for cells in columns}
+    lengths = {len(cells) if isinstance(cells, Sized) and not isinstance(cells, str) else None for cells in columns}
     if len(lengths) != 1 or (length := lengths.pop()) is None:
         raise InputError("Each column of a batch must be a sequence, and all of one length.")
     return length
@@ -232,10 +243,19 @@ def _as_list(cells: Any) -> list[Any]:
 def _numbers(column: Column, cells: Any) -> Array:
     if isinstance(column, Number) and hasattr(cells, "dtype"):
         numbers = np.asarray(cells)
-        if numbers.dtype.kind in "biuf" and (np.abs(numbers := numbers.astype(float)) <= LARGEST_NUMBER).all():
-            return numbers
+        if numbers.dtype.kind in "biuf" and numbers.ndim == 1:
+            numbers = numbers.astype(float)
+            if not (np.abs(numbers) > LARGEST_NUMBER).any() and (
+                column.fill is not None or not np.isnan(numbers).any()
+            ):
+                return numbers
+    cells = _as_list(cells)
+    # Labels and dates repeat, so each is converted once. After a failure, the loop below finds its row.
+    with suppress(TypeError, BadCell):
+        known = {cell: column.number(cell) for cell in set(cells)}
+        return np.fromiter(map(known.__getitem__, cells), float, len(cells))
     found: list[float] = []
-    for cell in _as_list(cells):
+    for cell in cells:
         try:
             found.append(column.number(cell))
         except BadCell as reason:

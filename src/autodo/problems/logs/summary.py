@@ -91,4 +91,7 @@ def _brief(names: list[str]) -> str:
 
 
 def _are_amounts(labels: list[Any]) -> bool:
-    return not any(isinstance(label, str | bool) for label in labels)
+    """Numbers, other than a plain no and yes."""
+    if any(isinstance(label, str | bool) for label in labels):
+        return False
+    return labels != [0, 1]
