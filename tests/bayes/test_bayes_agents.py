@@ -153,17 +153,24 @@ def test_samplers_act_on_what_they_saw_before_they_were_saved(name, outcome, adv
         assert Counter(learnt.act_batch(["poor"] * 9)).most_common(1)[0][0] == advice
 
 
-@pytest.mark.parametrize(
-    "agent",
-    [bayes.BAMCP(simulations=20_000, depth=40), bayes.BFS3(simulations=100_000, branching=2000, depth=40)],
-    ids=lambda agent: agent.name,
-)
-def test_tree_searches_learn_inside_their_trees(agent):
-    """With an even chance unknown, t stays in a row have chance 1 / (t + 1), where the mean model says 2 ** -t."""
+def _root_score(agent):
+    """Of the only action, which pays 1 for as long as it stays put, with a chance that is uniformly unknown."""
     prior = Prior([[[1, 1]], [[0, 1]]], [[[1, 0]], [[0, 0]]], discount=0.8)
     mind, turn = agent.strategy(study_of(prior)).mind(Arena.of(prior).knowledge), Turn.among(1)
     decide(mind, 0, turn)
-    assert turn.scores[0] == pytest.approx(sum(0.8**step / (step + 2) for step in range(40)), abs=0.08)
+    return turn.scores[0]
+
+
+def test_bamcp_averages_over_mdps_and_not_the_mean_model():
+    """So many stays in a row have chance 1 / (stays + 1), where the mean model says 2 ** -stays."""
+    expected = sum(0.8**step / (step + 2) for step in range(40))
+    assert _root_score(bayes.BAMCP(simulations=20_000, depth=40)) == pytest.approx(expected, abs=0.05)
+
+
+def test_bfs3_counts_what_it_imagines_and_bounds_the_rest():
+    """After one stay, another has chance 2/3. Whatever lies deeper is bounded by 1 / (1 - 0.8)."""
+    expected = 1 / 2 + 0.8 * (1 / 2) * (2 / 3) + 0.64 * 5
+    assert _root_score(bayes.BFS3(simulations=1, branching=10_000, depth=1)) == pytest.approx(expected, abs=0.03)
 
 
 def test_sboss_draws_anew_only_when_a_row_has_moved_by_delta():
