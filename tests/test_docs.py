@@ -7,12 +7,15 @@ One that follows the line `<!-- fragment -->` needs the reader's own things, and
 import re
 import runpy
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from shortcuts import BriefCMAES
 
 import autodo
+from autodo.agents import named_agents
+from autodo.search import Nested
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"(<!-- fragment -->\s*)?^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -23,14 +26,18 @@ PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) 
 def _briefly_in_an_empty_folder(tmp_path, monkeypatch):
     fit = autodo.fit
 
-    def brief_fit(problem, **options):
-        if "search" not in options and "models" not in options:
-            is_prior = isinstance(problem, autodo.Prior)
-            quickest = (
-                "beb" if is_prior else "bc" if isinstance(problem, autodo.Log) else BriefCMAES(depth=0, members=16)
-            )
-            options.setdefault("agents", [quickest])
-        return fit(problem, **options | {"time_limit": None, "max_trials": 1, "workers": 1})
+    def brief_fit(problem, *, agents=None, search="auto", **options):
+        """One short trial of the quickest agent. Those that the page names are only checked."""
+        for_log, for_prior = isinstance(problem, autodo.Log), isinstance(problem, autodo.Prior)
+        if agents:
+            named_agents(agents, for_log, for_prior)
+        if not options.get("models"):
+            agents = ["beb" if for_prior else "fqi" if for_log else BriefCMAES(depth=0, members=16)]
+        if isinstance(search, Nested):
+            search = replace(search, first={}, steps=500, episodes=4)
+        return fit(
+            problem, agents=agents, search=search, **options | {"time_limit": None, "max_trials": 1, "workers": 1}
+        )
 
     monkeypatch.setattr(autodo, "fit", brief_fit, raising=False)
     monkeypatch.chdir(tmp_path)

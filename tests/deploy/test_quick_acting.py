@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+from explained import Tank
 from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from random_policies import any_space, quick, random_policy, samples, seeds
-from shortcuts import python
+from shortcuts import python, trained
 
 from autodo import InputError
 
@@ -49,6 +50,11 @@ def test_bad_input_is_refused_after_good(change):
     policy.act(**good)
     with pytest.raises(InputError):
         policy.act(**good | change)
+
+
+def test_a_trained_policy_acts_the_same_at_its_second_call():
+    policy, observation = trained(Tank, steps=500), Tank().reset(seed=0)[0]
+    assert policy.act(observation) == policy.act(observation)
 
 
 def test_a_mask_changed_in_place_is_read_again():

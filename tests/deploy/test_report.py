@@ -8,6 +8,7 @@ import shlex
 import shutil
 import subprocess
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -51,7 +52,7 @@ def simulator_run(tmp_path_factory):
 @pytest.fixture(scope="module")
 def log_run(tmp_path_factory):
     log = autodo.Log.read(repairs(), action="decision", reward="profit", horizon=1)
-    return autodo.fit(log, time_limit=None, max_trials=2, workers=1, out=tmp_path_factory.mktemp("log"))
+    return autodo.fit(log, time_limit=None, max_trials=1, agents=["fqi"], workers=1, out=tmp_path_factory.mktemp("log"))
 
 
 @pytest.fixture(scope="module")
@@ -111,6 +112,13 @@ def test_a_logs_report_shows_its_evidence_and_its_limits(shown, log_run):
     assert {"estimate", "unsupported"} <= set(log_run.leaderboard.columns)
 
 
+def test_a_priors_report_shows_what_the_policy_does_in_each_state(shown, prior_run):
+    assert {row[0] for row in prior_run.explanation["habits"]["rows"]} == {"cold", "warm"}
+    steps = prior_run.explanation["episode"]["rows"]
+    assert all((reward == "1") == (later[1] == "warm") for (*_, reward), later in pairwise(steps))
+    assert "On its first visit" in shown["prior", 360]["text"]
+
+
 def test_the_tree_is_a_scored_policy_of_its_own_and_never_the_baseline(simulator_run):
     result = autodo.load_run(simulator_run.out)
     (row,) = result.leaderboard.filter(origin="distilled").to_dicts()
@@ -139,7 +147,7 @@ def test_a_run_with_no_test_yet_has_a_report_with_its_failures_and_models(simula
 
 def test_the_worst_twentieth_is_the_mean_of_the_lowest_returns(simulator_run):
     result = replace(simulator_run, evidence={"returns": list(range(100, 0, -1))})
-    assert summary.spread(result)["rows"][0][1:] == (50.5, 50.5, 3, 1)
+    assert summary.spread(result)["rows"][0][1:] == (100, 50.5, 3, 1)
 
 
 def test_only_a_setting_that_moves_the_score_is_said_to_matter(simulator_run):

@@ -28,7 +28,7 @@ class Model:
         self._zero = (observation.columns([0]) > np.inf).astype(float)
         step, mask = self._step(), self._mask(observation)
         situations: Any = np.hstack([observation, *self._past(observation), step])
-        rows = self.graph.guarded(self._rows(self._choices(situations, mask)))
+        rows: Any = self.graph.guarded(self._rows(self._choices(situations, mask)))
 
         outputs = ports_for(self._actions).write(self.graph, rows)
         if len(outputs) == 1:

@@ -16,6 +16,20 @@ _MOST_KEPT_NUMBERS = 2**20
 _BLOCK, _SMALL = 32, 8192
 
 
+class _Bulk:
+    """The namespace for `forward` on many rows. Through exp, tanh is a quarter quicker, and right to 2e-7."""
+
+    dot, matmul, maximum = staticmethod(np.dot), np.matmul, np.maximum
+
+    @staticmethod
+    def tanh(sums: Array) -> Array:
+        sums *= 2
+        with np.errstate(over="ignore"):
+            np.exp(sums, out=sums)
+        sums += 1
+        return np.subtract(1, np.divide(2, sums, out=sums), out=sums)
+
+
 class Shortcut:
     """The features that follow from categories and the step are worked out once, where `Dense` does so for each row."""
 
@@ -23,7 +37,7 @@ class Shortcut:
         self._inputs, self._activation = inputs, body.activation
         # NumPy adds arrays of one shape twice as fast as it broadcasts.
         self._scaling = Scaling(scaling.shift[None], scaling.factor[None])
-        self._layers = [(weights, bias[None]) for weights, bias in body.layers]
+        self._layers = [(weights, bias.reshape(1, -1)) for weights, bias in body.layers]
         self._numbers_only = copy(inputs)
         self._numbers_only.features = inputs.numbers
         self._categories = np.flatnonzero(inputs.observations.kinds == "category").tolist()
@@ -38,7 +52,7 @@ class Shortcut:
         features = inputs.encode(situations, self._scaling)
         if len(features) % _BLOCK == 0 and all(weights.size <= _SMALL for weights, _ in layers):
             features = features.reshape(-1, _BLOCK, inputs.features)
-        outputs: Array = forward(layers, self._activation, features)
+        outputs: Array = forward(layers, self._activation, features, _Bulk)
         return outputs.reshape(len(situations), -1)
 
     def one(self, row: Array, step: Any) -> Array | None:

@@ -31,9 +31,10 @@ def page(result: Result) -> str:
         .render(
             _first_screen(result),
             version=autodo.__version__,
-            gain=charts.intervals([("Gain", result.gain, "policy")], through_zero=True),
+            gain=charts.intervals([("Gain, on its own scale", result.gain, "policy")], through_zero=True),
             validated=summary.validated(result),
             usage=summary.usage(result),
+            cost=summary.cost_of_rules(result),
             spread=summary.spread(result),
             estimators=summary.estimators(result),
             responses=[(it, charts.response(it)) for it in result.explanation.get("responses", ())],

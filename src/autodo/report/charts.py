@@ -4,7 +4,7 @@ Importing a plotting library alone would take a tenth of a short run.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +12,10 @@ import numpy as np
 from autodo.evaluation.estimates import Estimate
 from autodo.search.explain_terms import figure, percent, round_marks
 
-# The plotting area within a drawing of 400 by 230.
+# The plotting area within a drawing of 400 by 212.
 LEFT, RIGHT, TOP, BOTTOM = 52, 384, 10, 190
 COLOURS = 8
+_UNITS = ((1e9, 1e9, "G"), (1e6, 1e6, "M"), (1e4, 1e3, "k"))
 
 
 class Series(NamedTuple):
@@ -38,13 +39,16 @@ class Axis:
         share = min(max((value - self.low) / (self.high - self.low), 0), 1)
         return round(self._start + share * (self._stop - self._start), 2)
 
-    def ticks(self, say: Callable[[float], str]) -> list[tuple[float, str]]:
-        return [(self(mark), say(mark)) for mark in round_marks(self.low, self.high, 6).tolist()]
+    def ticks(self, shares: bool = False) -> list[tuple[float, str]]:
+        largest = max(abs(self.low), abs(self.high))
+        marks = round_marks(self.low, self.high, 6).tolist()
+        return [(self(mark), percent(mark) if shares else _short(mark, largest)) for mark in marks]
 
 
-def _short(value: float) -> str:
-    size, suffix = next(it for it in ((1e9, "G"), (1e6, "M"), (1e3, "k"), (0, "")) if abs(value) >= 10 * it[0])
-    return f"{value / (size or 1) + 0.0:.6g}{suffix}"
+def _short(value: float, largest: float) -> str:
+    """In the unit that suits the `largest` on its axis."""
+    unit, suffix = next(((unit, it) for least, unit, it in _UNITS if largest >= least and value), (1, ""))
+    return f"{value / unit:z.6g}{suffix}"
 
 
 def plot(series: list[Series], x_name: str, *, shares: bool = False, log_x: bool = False) -> dict[str, Any] | None:
@@ -55,11 +59,11 @@ def plot(series: list[Series], x_name: str, *, shares: bool = False, log_x: bool
         series = [it._replace(xs=np.log10(it.xs).tolist()) for it in series]
     x = Axis([value for it in series for value in it.xs], LEFT, RIGHT)
     y = Axis([*(value for it in series for value in it.ys), *([0] if shares else [])], BOTTOM, TOP)
-    x_ticks = x.ticks(_short)
+    x_ticks = x.ticks()
     if log_x:
         sizes = (1,) if x.high - x.low > 3 else (1, 3) if x.high - x.low > 1 else (1, 2, 3, 5, 7)
         marks = [size * 10.0**power for power in range(int(x.high) + 1) for size in sizes]
-        x_ticks = [(x(math.log10(it)), _short(it)) for it in marks if x.low <= math.log10(it) <= x.high]
+        x_ticks = [(x(math.log10(it)), _short(it, it)) for it in marks if x.low <= math.log10(it) <= x.high]
     names = list(dict.fromkeys(it.name for it in series))
     colours = {name: at % COLOURS for at, name in enumerate(names)}
     lines = []
@@ -68,7 +72,7 @@ def plot(series: list[Series], x_name: str, *, shares: bool = False, log_x: bool
         if it.style in ("steps", "area"):
             points = [corner for a, b in zip(points, points[1:] + points[-1:]) for corner in (a, (b[0], a[1]))]
         lines.append({"points": points, "style": it.style, "colour": colours[it.name]})
-    y_ticks = y.ticks(percent if shares else _short)
+    y_ticks = y.ticks(shares)
     return {"lines": lines, "legend": colours, "x_name": x_name, "x_ticks": x_ticks, "y_ticks": y_ticks}
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autodo.evaluation.estimates import Estimate
+from autodo.evaluation.estimates import FEWEST_TEST_EPISODES, Estimate
 from autodo.policy.names import plain
 from autodo.policy.policy import Policy
 from autodo.report import charts
@@ -26,15 +26,21 @@ def cell(value: Any) -> str:
 
 
 def interval(estimate: Estimate | dict[str, Any]) -> str:
-    mean, low, high = (cell(it) for it in (estimate.values() if isinstance(estimate, dict) else estimate))
-    return f"{mean} ({low} to {high})" if low and high else mean or "unknown"
+    """To as many decimals as the interval's width warrants."""
+    figures = list(estimate.values() if isinstance(estimate, dict) else estimate)
+    mean, low, high = map(cell, figures)
+    if not (low and high):
+        return mean or "unknown"
+    if 1e-6 < (width := figures[2] - figures[1]) < 1e12:
+        mean, low, high = (f"{it:z,.{max(0, 1 - math.floor(math.log10(width)))}f}" for it in figures)
+    return mean if low == high else f"{mean} ({low} to {high})"
 
 
 def headline(result: Result) -> str:
     logged, name = result.summary["kind"] == "log", f"“{result.baseline.name}”"
     if result.verdict == "improves":
         how = "is estimated to beat" if logged else "beats"
-        return f"The policy {how} the best baseline, {name}, by {figure(result.gain.mean)}."
+        return f"The policy {how} the best baseline, {name}, by {interval(result.gain).partition(' ')[0]}."
     if result.verdict == "keep_current":
         return f"Keep {name}: the search found nothing better."
     advice = ", so change nothing yet" if logged else ""
@@ -63,6 +69,16 @@ def validated(result: Result) -> dict[str, Any]:
     return charts.intervals(rows)
 
 
+def cost_of_rules(result: Result) -> str | None:
+    if not (cost := result.explanation.get("cost")):
+        return None
+    if cost["mean"] >= 0:
+        return f"Following the rules instead costs {interval(cost)} on validation."
+    mean, low, high = (None if it is None else -it for it in cost.values())
+    gain = interval({"mean": mean, "low": high, "high": low})
+    return f"Following the rules instead costs nothing: they scored {gain} more on validation."
+
+
 def usage(result: Result) -> dict[str, list[str]]:
     """Lines to copy. Whatever came from the user is quoted for the language that will read it."""
     path = str(result.out / POLICY) if result.out else POLICY
@@ -70,7 +86,7 @@ def usage(result: Result) -> dict[str, list[str]]:
     python.append(f"policy = autodo.load_policy({path!r})")
     file = shlex.quote(f"./{path}" if path.startswith("-") else path)
     if not isinstance(result.policy, Policy):
-        python += ["action = policy.act(state)", "policy.observe(state, action, next_state)  # it goes on learning"]
+        python += ["action = policy.act(state)", "policy.observe(state, action, next_state)"]
         return {"python": python, "shell": [f"autodo serve {file}"]}
     policy, example = result.policy, result.explanation.get("example")
     observation, mask = "observation", ", mask=mask" if policy.needs_mask else ""
@@ -82,7 +98,8 @@ def usage(result: Result) -> dict[str, list[str]]:
         python += ["episode = policy.start()  # anew for each episode", f"action = episode.act({observation}{mask})"]
     else:
         python.append(f"action = policy.act({observation}{mask})")
-    return {"python": python, "shell": [f"autodo serve {file}", f"autodo export {file}"]}
+    table = [f"autodo act {file} today.csv"] if result.summary["kind"] == "log" else []
+    return {"python": python, "shell": [*table, f"autodo serve {file}", f"autodo export {file}"]}
 
 
 def _tidy(number: float) -> float:
@@ -100,10 +117,10 @@ def spread(result: Result) -> dict[str, Any] | None:
     rows = []
     for name, values in known.items():
         worst = np.sort(values)[: math.ceil(_WORST * len(values))]
-        rows.append((name, np.mean(values), np.median(values), worst.mean(), worst[0]))
+        rows.append((name, len(values), np.median(values), worst.mean(), worst[0]))
     return {
         "chart": charts.histogram(known, "Return of an episode"),
-        "header": ("", "Mean", "Median", "Mean of the worst 5%", "Worst"),
+        "header": ("", "Episodes", "Median", "Mean of the worst 5%", "Worst"),
         "rows": rows,
     }
 
@@ -116,7 +133,11 @@ def estimators(result: Result) -> dict[str, Any] | None:
         unknown = {"mean": math.nan, "low": -math.inf, "high": math.inf}
         return Estimate(*(otherwise if it.get(end) is None else it[end] for end, otherwise in unknown.items()))
 
-    rows = [(it["name"], estimate_of(it), "policy") for it in listed]
+    def role(it: dict[str, Any]) -> str:
+        episodes = it.get("effective_episodes")
+        return "doubtful" if episodes is not None and episodes < FEWEST_TEST_EPISODES else "policy"
+
+    rows = [(it["name"], estimate_of(it), role(it)) for it in listed]
     return {
         "chart": charts.intervals([*rows, (*result.baseline, "baseline")]),
         "header": ("Estimator", "Effective episodes", "Note"),

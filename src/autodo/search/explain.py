@@ -13,6 +13,7 @@ from autodo.policy.bodies import Forest
 from autodo.policy.policy import Policy, policy_from_bytes
 from autodo.search.course import Bench, Call, Sample
 from autodo.search.driver import run_jobs
+from autodo.search.explain_adaptive import DescribeAdaptive
 from autodo.search.explain_probes import Probes, agreement, decided, departures, first_episode, some_of
 from autodo.search.explain_terms import Term, say_action, say_actions, terms_of
 from autodo.search.explain_tree import Tree, distil
@@ -58,7 +59,7 @@ class Describe:
             terms = [term for term, _ in importance[:_ASKED_INPUTS]]
             found["decisions"] = len(sample.situations)
             found["importance"] = [(term.name, share) for term, share in importance[:_LISTED_INPUTS]]
-            shown = (terms or terms_of(policy.inputs))[:_SHOWN_INPUTS]
+            shown = [*terms, *(it for it in terms_of(policy.inputs)[:_SHOWN_INPUTS] if it not in terms)][:_SHOWN_INPUTS]
             found["episode"] = first_episode(policy, whole, shown, self.logged)
             taken = decided(policy, sample.situations, sample.mask)
             if self.logged:
@@ -127,9 +128,11 @@ def _rules(tree: Tree, simple: Policy, situations: Array) -> list[dict[str, Any]
     return rules
 
 
-def explain(call: Call, bench: Bench, policy: bytes, end: float, patience: float) -> dict[str, Any]:
+def explain(call: Call, bench: Bench | None, policy: bytes, end: float, patience: float) -> dict[str, Any]:
     """What the journal keeps under "explanation". Its "missing" says why a part is absent."""
-    logged = call.journal.fact("summary")["kind"] == "log"
+    summary = call.journal.fact("summary")
+    if bench is None and summary["kind"] != "prior":
+        return {}
 
     def answer(job: Any) -> Any:
         # A job of the test may still be under way, and its reply must not be taken for this one's.
@@ -139,12 +142,15 @@ def explain(call: Call, bench: Bench, policy: bytes, end: float, patience: float
     def left(share: float) -> float:
         return share * (end - now() - _RETURN_SECONDS)
 
-    reply = answer(lambda: Describe(bench, policy, logged, left(0.7), patience))
+    if bench is None:
+        reply = answer(lambda: DescribeAdaptive(policy, summary["horizon"], left(0.7), patience))
+    else:
+        reply = answer(lambda: Describe(bench, policy, summary["kind"] == "log", left(0.7), patience))
     if reply is None or isinstance(reply, Failure):
         return {"missing": reply.message if reply else NO_TIME}
     found, tree = reply
-    if tree is None:
-        return found if "responses" in found else found | {"missing": NO_TIME}
+    if tree is None or bench is None:
+        return found if "responses" in found or "habits" in found else found | {"missing": NO_TIME}
     outcome = answer(lambda: ScoreTree(bench, tree, left(1), patience))
     if isinstance(outcome, Outcome) and len(outcome.merits):
         tree = outcome.policy or tree

@@ -16,7 +16,7 @@ from autodo.storage import Array
 _MOST_TERMS = 64
 _MOST_POINTS = 15
 _MOST_SERIES = 4
-_EPISODE_STEPS = 30
+EPISODE_STEPS = 30
 _DEPARTURES = 6
 
 
@@ -123,7 +123,7 @@ def _standardised(columns: Array) -> Array:
 
 def first_episode(policy: Policy, sample: Sample, terms: list[Term], logged: bool) -> dict[str, Any]:
     """The first steps as a table of text. In a log they are practice's, with what the policy would do beside them."""
-    actions, count = policy.inputs.actions, min(sample.first_episode, _EPISODE_STEPS)
+    actions, count = policy.inputs.actions, min(sample.first_episode, EPISODE_STEPS)
     situations = sample.situations[:count]
     columns = {"Step": [figure(step) for step in situations[:, -1]]}
     inputs = [(term.name, [term.say(it) for it in situations[:, term.columns[0]]]) for term in terms if term.codec]

@@ -100,8 +100,7 @@ class _Run:
         limit, last_moment, reserve = request.time_limit, call.end, 0.0
         if limit:
             reporting = min(_REPORT_SECONDS, 0.04 * limit) if request.out else 0.0
-            # A prior's policy learns as it goes, and has no fixed behaviour to explain.
-            reserve = 0.0 if journal.fact("summary")["kind"] == "prior" else seconds_to_reserve(limit, costs)
+            reserve = seconds_to_reserve(limit, costs)
             last_moment -= reporting
             limit, call.end = limit - reserve - reporting, last_moment - reserve
         schedule = Schedule(limit, request.started, costs)
@@ -152,10 +151,9 @@ class _Run:
             return
         self._stage, call.end = "explaining", end
         try:
-            if bench := self._request.course.bench(field):
-                policy = call.journal.blob(conclusion["shipped"], "policy") or b""
-                found = explain(call, bench, policy, end, field.schedule.patience)
-                call.journal.note(conclusion=conclusion | {"explanation": found})
+            policy = call.journal.blob(conclusion["shipped"], "policy") or b""
+            found = explain(call, self._request.course.bench(field), policy, end, field.schedule.patience)
+            call.journal.note(conclusion=conclusion | {"explanation": found})
         except (Exception, KeyboardInterrupt) as error:
             with suppress(InputError):
                 call.journal.note(conclusion=conclusion | {"explanation": {"missing": describe(error)}})
