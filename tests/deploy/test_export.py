@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from explained import Tank
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from made_policies import AMOUNT, CHOICE, STATE, table_policy, table_rows, with_body
 from random_policies import any_space, quick, random_policy, samples, seeds
+from shortcuts import trained
 
 from autodo import InputError
 
@@ -83,6 +85,11 @@ def test_a_table_policy_takes_its_columns_and_gives_its_labels(exported, body):
     (actions,) = exported(policy).run(["action"], table_feed(rows) | {"mask": mask})
     assert actions.tolist() == policy.act_batch(rows, mask=[["run", "=fix", "swap"], ["=fix", "swap"]] * 100).tolist()
     assert len(set(actions)) == 3
+
+
+def test_a_trained_policy_exports(exported):
+    policy, observations = trained(Tank, steps=500), batch_of(Tank.observation_space, 100)
+    assert (exported(policy).run(None, observations)[0] == policy.act_batch(observations)).all()
 
 
 def test_several_action_columns_each_have_an_output(exported):

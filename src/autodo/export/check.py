@@ -76,7 +76,7 @@ def _differ(found: Array, expected: Array) -> Any:
 
 def _situations(policy: Policy, rng: np.random.Generator) -> tuple[Array, Array]:
     """Situations like those the policy was trained on, and which of them have a past."""
-    inputs, (shift, factor) = policy.inputs, policy.scaling
+    inputs, (shift, factor) = policy.inputs, map(np.ravel, policy.scaling)
     size = inputs.observations.size
     if isinstance(policy.body, Lookup):
         states = policy.body.states

@@ -36,7 +36,7 @@ class Shortcut:
     def __init__(self, inputs: Inputs, scaling: Scaling, body: Dense) -> None:
         self._inputs, self._activation = inputs, body.activation
         # NumPy adds arrays of one shape twice as fast as it broadcasts.
-        self._scaling = Scaling(scaling.shift[None], scaling.factor[None])
+        self._scaling = Scaling(*(part.reshape(1, -1) for part in scaling))
         self._layers = [(weights, bias.reshape(1, -1)) for weights, bias in body.layers]
         self._numbers_only = copy(inputs)
         self._numbers_only.features = inputs.numbers
