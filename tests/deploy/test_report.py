@@ -150,6 +150,12 @@ def test_the_worst_twentieth_is_the_mean_of_the_lowest_returns(simulator_run):
     assert summary.spread(result)["rows"][0][1:] == (100, 50.5, 3, 1)
 
 
+@pytest.mark.parametrize("returns", [[0.0] * 3, [0.3, 0.1 + 0.2], [-1e300, 1e300], [1e-200, 3e-200]], ids=str)
+def test_returns_of_any_size_are_drawn_within_the_chart(simulator_run, returns):
+    (line,) = summary.spread(replace(simulator_run, evidence={"returns": returns}))["chart"]["lines"]
+    assert all(0 <= x <= 400 and 0 <= y <= 212 for x, y in line["points"])
+
+
 def test_only_a_setting_that_moves_the_score_is_said_to_matter(simulator_run):
     rng = np.random.default_rng(0)
     settings = [{"rate": rng.random(), "idle": rng.random(), "width": int(rng.choice([8, 16]))} for _ in range(60)]

@@ -37,7 +37,7 @@ def page(result: Result) -> str:
             cost=summary.cost_of_rules(result),
             spread=summary.spread(result),
             estimators=summary.estimators(result),
-            responses=[(it, charts.response(it)) for it in result.explanation.get("responses", ())],
+            responses=charts.responses(result.explanation.get("responses", [])),
             progress=search.progress(result),
             curves=search.learning_curves(result),
             agents=search.agents(result),

@@ -51,14 +51,16 @@ def _short(value: float, largest: float) -> str:
     return f"{value / unit:z.6g}{suffix}"
 
 
-def plot(series: list[Series], x_name: str, *, shares: bool = False, log_x: bool = False) -> dict[str, Any] | None:
+def plot(
+    series: list[Series], x_name: str, *, shares: bool = False, log_x: bool = False, spanning: Sequence[float] = ()
+) -> dict[str, Any] | None:
     """Series of one name share a colour."""
     if not series:
         return None
     if log_x:
         series = [it._replace(xs=np.log10(it.xs).tolist()) for it in series]
     x = Axis([value for it in series for value in it.xs], LEFT, RIGHT)
-    y = Axis([*(value for it in series for value in it.ys), *([0] if shares else [])], BOTTOM, TOP)
+    y = Axis([*(value for it in series for value in it.ys), *spanning, *([0] if shares else [])], BOTTOM, TOP)
     x_ticks = x.ticks()
     if log_x:
         sizes = (1,) if x.high - x.low > 3 else (1, 3) if x.high - x.low > 1 else (1, 2, 3, 5, 7)
@@ -87,7 +89,8 @@ def intervals(rows: list[tuple[str, Estimate, str]], through_zero: bool = False)
 
 
 def histogram(samples: dict[str, list[float]], x_name: str) -> dict[str, Any] | None:
-    edges = np.histogram_bin_edges(np.concatenate(list(samples.values())), 30).tolist()
+    span = Axis([value for values in samples.values() for value in values], 0, 1, pad=0)
+    edges = np.linspace(span.low, span.high, 32).tolist()
     series = [
         Series(name, [edges[0], *edges], [0, *(np.histogram(values, edges)[0] / len(values)).tolist(), 0], "area")
         for name, values in samples.items()
@@ -95,11 +98,16 @@ def histogram(samples: dict[str, list[float]], x_name: str) -> dict[str, Any] | 
     return plot(series, x_name, shares=True)
 
 
-def response(found: dict[str, Any]) -> dict[str, Any] | None:
-    """Lines over an amount; a table of text over labels."""
-    if not found["labels"]:
-        series = [Series(name, found["values"], ys) for name, ys in found["series"].items()]
-        return plot(series, found["input"], shares=found["shares"])
-    say = percent if found["shares"] else figure
-    rows = [(label, *map(say, values)) for label, *values in zip(found["labels"], *found["series"].values())]
-    return {"header": [found["input"], *found["series"]], "rows": rows}
+def responses(found: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Lines over an amount, on one scale so that a slight response looks slight; a table of text over labels."""
+
+    def drawn(one: dict[str, Any]) -> dict[str, Any] | None:
+        if one["labels"]:
+            say = percent if one["shares"] else figure
+            rows = [(label, *map(say, values)) for label, *values in zip(one["labels"], *one["series"].values())]
+            return {"header": [one["input"], *one["series"]], "rows": rows}
+        alike = [value for other in found for name in one["series"] for value in other["series"].get(name, ())]
+        series = [Series(name, one["values"], ys) for name, ys in one["series"].items()]
+        return plot(series, one["input"], shares=one["shares"], spanning=alike)
+
+    return [{"title": "Share of decisions" if it["shares"] else "Mean action", **(drawn(it) or {})} for it in found]

@@ -120,7 +120,7 @@ def spread(result: Result) -> dict[str, Any] | None:
         rows.append((name, len(values), np.median(values), worst.mean(), worst[0]))
     return {
         "chart": charts.histogram(known, "Return of an episode"),
-        "header": ("", "Episodes", "Median", "Mean of the worst 5%", "Worst"),
+        "header": ("", "Episodes", "Median", "Worst 5%", "Worst"),
         "rows": rows,
     }
 

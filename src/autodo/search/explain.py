@@ -28,11 +28,14 @@ _LISTED_INPUTS, _ASKED_INPUTS, _SHOWN_INPUTS = 12, 12, 4
 _LONGEST_EXAMPLE = 64
 # For a reply to travel back.
 _RETURN_SECONDS = 0.05
+# An adaptive policy's kernels are compiled when one first acts on a machine.
+_COMPILING_SECONDS = 1.5
 NO_TIME = "There was no time left for it. Call fit on the same folder again, or give a longer time limit."
 
 
-def seconds_to_reserve(time_limit: float, costs: Costs) -> float:
-    return min(min(max(0.015 * time_limit, 0.25), 10) + 3 * costs.scoring, 0.06 * time_limit)
+def seconds_to_reserve(time_limit: float, costs: Costs, kind: str) -> float:
+    least = _COMPILING_SECONDS if kind == "prior" else 0.25
+    return min(min(max(0.015 * time_limit, least), 10) + 3 * costs.scoring, 0.06 * time_limit)
 
 
 @dataclass(frozen=True)

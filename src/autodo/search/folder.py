@@ -51,8 +51,10 @@ def _held(folder: Path | None) -> Iterator[None]:
     if folder is None:
         yield
         return
-    if not has_journal(folder) and any((folder / name).exists() for name in (POLICY, LEADERBOARD)):
-        raise InputError(f"{folder} has a policy or leaderboard but no journal to go on from. Choose another folder.")
+    if not has_journal(folder) and any((folder / name).exists() for name in (POLICY, LEADERBOARD, REPORT)):
+        raise InputError(
+            f"{folder} has a policy, leaderboard or report but no journal to go on from. Choose another folder."
+        )
     lock = filelock.FileLock(folder / ".lock", timeout=0)
     try:
         folder.mkdir(parents=True, exist_ok=True)

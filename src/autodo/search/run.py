@@ -28,7 +28,8 @@ from autodo.search.schedule import Schedule
 from autodo.search.strategy import Field
 
 _TEST_SECONDS_AFTER_INTERRUPT = 1.5
-_REPORT_SECONDS = 0.2
+# To stop the workers and write the folder.
+_REPORT_SECONDS = 0.4
 # What explaining may take beyond its reserve, when the test has left time over.
 _SPARE_SECONDS = 5.0
 
@@ -99,8 +100,8 @@ class _Run:
 
         limit, last_moment, reserve = request.time_limit, call.end, 0.0
         if limit:
-            reporting = min(_REPORT_SECONDS, 0.04 * limit) if request.out else 0.0
-            reserve = seconds_to_reserve(limit, costs)
+            reporting = min(_REPORT_SECONDS, 0.05 * limit) if request.out else 0.0
+            reserve = seconds_to_reserve(limit, costs, journal.fact("summary")["kind"])
             last_moment -= reporting
             limit, call.end = limit - reserve - reporting, last_moment - reserve
         schedule = Schedule(limit, request.started, costs)

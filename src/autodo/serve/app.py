@@ -15,6 +15,7 @@ import uvicorn
 from fastapi import FastAPI, HTTPException, Request
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema, create_model
+from starlette.requests import ClientDisconnect
 
 import autodo
 from autodo.errors import InputError
@@ -143,6 +144,8 @@ def _route(app: FastAPI, name: str, asks: Fields, answers: Fields, answer: Calla
             raise HTTPException(422, str(error)) from None
         except OverflowError:
             raise HTTPException(422, f"{next(iter(asks))} holds a number that is too large.") from None
+        except ClientDisconnect:
+            raise HTTPException(400, "The request was cut short.") from None
         except NotSaved as error:
             raise HTTPException(503, str(error)) from None
 
