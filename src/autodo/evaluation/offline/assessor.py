@@ -27,8 +27,7 @@ from autodo.problems.randomness import Purpose, generator
 from autodo.storage import Array
 
 FQE, ROLLOUTS = "Fitted Q evaluation", "Model rollouts"
-# A candidate that acts unlike anything logged in more than this share of decisions is not recommended.
-MOST_UNSUPPORTED = 0.1
+_MOST_UNSUPPORTED, _MOST_LOST = 0.1, 0.3
 # Of two estimators, one whose error is this many times the other's is left out.
 _NOISIER = 3.0
 _FEWEST_ROWS_FOR_A_MODEL = 1500
@@ -46,7 +45,7 @@ class Instruments(NamedTuple):
 def learn_instrument(name: str, survey: Survey, deadline: Deadline) -> bytes:
     """Empty where the log has no use for it."""
     rng, records, rows = generator(Purpose.VALIDATION), survey.train.records, len(survey.sample)
-    updates = max(512, _MOST_PASSES * rows // 256)
+    updates = max(768, _MOST_PASSES * rows // 256)
     if name == "practice":
         return learn_practice(survey, rng, min(updates, 4000), deadline).tobytes()
     if survey.table and survey.table.exact:
@@ -74,13 +73,22 @@ def interval(valued: Valued, against: Array | float = 0.0, widened: float = 0.0,
 
 
 class Assessment(NamedTuple):
-    """`valued` is the mean of the opinions that count, each of which is within `discord` of it."""
+    """`opinions` holds each estimator's name, its estimate, and whether that counts. `discord` is half their gap.
+
+    `unsupported` is the share of logged states in which the candidate acts unlike practice, and `lost` the share
+    of its own steps in the model that lie outside what the log shows.
+    """
 
     valued: Valued
     discord: float = 0.0
     opinions: tuple[tuple[str, Valued, bool], ...] = ()
     unsupported: float = 0.0
+    lost: float = 0.0
     imitates: bool = False
+
+    @property
+    def is_guess(self) -> bool:
+        return self.unsupported > _MOST_UNSUPPORTED or self.lost > _MOST_LOST
 
     @property
     def estimate(self) -> Estimate:
@@ -104,7 +112,7 @@ class Assessor:
         shown = plays.places < len(self.scene.part)
         places, choices, chances = (part[shown] for part in plays)
         supported = self.practice.supports(Habit(*(part[places] for part in self._habit)), choices)
-        unsupported = max(assessment.unsupported, float(chances[~supported].sum() / chances.sum()))
+        unsupported = float(chances[~supported].sum() / chances.sum())
         kept = np.random.default_rng(0).random(len(chances)) < chances
         return assessment._replace(
             unsupported=unsupported, imitates=self.practice.resembles(choices[kept], self.scene.choices)
@@ -118,7 +126,7 @@ class Assessor:
 
     def sampled(self, candidate: Policy) -> tuple[dict[str, Valued], float] | None:
         """The importance-sampling estimates and their effective episodes. Quantities have no usable ratio."""
-        scene, sizes, regression = self.scene, self.survey.sizes, self._regression
+        scene, sizes = self.scene, self.survey.sizes
         records, count = scene.part.records, len(scene.part)
         if sizes.quantities or records.ending == "endless":
             return None
@@ -138,7 +146,7 @@ class Assessor:
             other = self._regression_on(Scene(self.survey.train.at_most(max(count, 20_000))))
             with np.errstate(all="ignore"):
                 coefficients = other.coefficients(other.expected(other.scene.plays_of(candidate)))
-            left = (regression.backups - records.steps[scene.part.decisions]).clip(0)
+            left = (other.backups - records.steps[scene.part.decisions]).clip(0)
             values = [
                 _rowwise(rows[:count], coefficients, left)
                 for rows in (other.of_logged(scene), other.expected(plays, scene))
@@ -157,25 +165,25 @@ class Assessor:
     def _assess(self, plays: Plays, decide: Decide | None, deadline: Deadline) -> Assessment:
         expected, lost = self._regression.expected(plays), 0.0
         with np.errstate(all="ignore"):
-            opinions = {FQE: self._regression.value(plays, expected)}
+            opinions = {FQE: self._regression.aimed_value(plays, expected, self._habit.chances)}
             if decide and self._rollouts:
                 opinions[ROLLOUTS], lost = self._rollouts.value(decide, expected, deadline)
             opinions = {name: self._bounded(valued) for name, valued in opinions.items()}
         errors = {name: error_of(valued, self.logged.valued.merits) for name, valued in opinions.items()}
         allowed = _NOISIER * max(min(errors.values()), standard_error(self.logged.valued.merits))
         counted = [valued for name, valued in opinions.items() if errors[name] <= allowed]
-        merits, doubts = zip(*counted)
-        discord = float(np.ptp(np.mean(merits, axis=1))) / 2
+        # The model is corrected by held-out misses and FQE is not, so where both count the model's is the estimate.
+        discord = abs(float(counted[0].merits.mean() - counted[-1].merits.mean())) / 2
         listed = tuple((name, valued, errors[name] <= allowed) for name, valued in opinions.items())
-        self.lost = lost
-        return Assessment(Valued(np.mean(merits, axis=0), float(np.mean(doubts))), discord, listed, 0.0)
+        return Assessment(counted[-1], discord, listed, lost=lost)
 
     def _bounded(self, valued: Valued) -> Valued:
         """An estimate that ran far out of bounds says only that the value is somewhere within them."""
         least, most = self._feasible
         span = most - least
         if least - span <= valued.merits.mean() <= most + span and valued.merits.std() + valued.doubt < math.inf:
-            return valued._replace(doubt=min(valued.doubt, span**2))
+            mean = valued.merits.mean()
+            return Valued(valued.merits + (np.clip(mean, least, most) - mean), min(valued.doubt, span**2))
         return Valued(self.logged.valued.merits, span**2)
 
     @cached_property

@@ -4,12 +4,14 @@ Refitting on resampled episodes would move the estimate by the sum of those epis
 2021). That is worked out directly here, which gives each episode a term whose spread is the bootstrap's.
 """
 
+import copy
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from autodo.evaluation.offline.basis import Basis
+from autodo.evaluation.offline.practice import option_columns
 from autodo.evaluation.offline.scene import Plays, Scene
 from autodo.evaluation.offline.table import Table
 from autodo.lazy import sparse
@@ -21,6 +23,9 @@ STEPS_FOR_A_RATE = 200
 _MOST_CELLS_AT_ONCE = 2**22
 # Errors compound over backups, so the ridge grows with their number.
 _RIDGE_A_ROW_AND_BACKUP = 1.5e-5
+_LEAST_CHANCE = 0.05
+# Nearness falls off over the distance within which these shares of logged amounts lie.
+_NEAR_SHARES, _LEAST_WIDTH = (0.25, 0.75), 0.2
 _RIDGES = 10.0 ** np.arange(0, 3.1, 0.5)
 
 
@@ -55,6 +60,9 @@ class Regression(ABC):
 
     @abstractmethod
     def solve(self, moments: Array) -> Array: ...
+
+    def aimed_value(self, plays: Plays, expected: Any, chances: Array) -> Valued:
+        return self.value(plays, expected)
 
     def guesses(self, plays: Plays, visits: Array) -> float:
         """The sum of squared visits to actions whose value had to be guessed."""
@@ -119,7 +127,7 @@ class Linear(Regression):
             1 / np.maximum(spread, 0.2 * np.median(spread[spread > 0]) if spread.any() else 1),
         )
         self.logged = self._scaled(raw) * scene.complete[:, None]
-        gram = self.logged.T @ self.logged
+        self._gram = gram = self.logged.T @ self.logged
         # Each step keeps a mean of its own, so that practice itself is valued at what it earned.
         clock = min(inputs.horizon or 0, CLOCK_STAGES + 1) * inputs.needs_step
         penalised = np.ones(len(gram))
@@ -128,6 +136,30 @@ class Linear(Regression):
         self.ridge = penalised * max(least, self._best_ridge(gram, penalised))
         self._inverse = np.linalg.inv(gram + np.diag(self.ridge))
         self.slack = np.maximum(1 - np.einsum("ij,ij->i", self.logged @ self._inverse, self.logged), 0.2)
+
+    def aimed_value(self, plays: Plays, expected: Array, chances: Array) -> Valued:
+        """With features added that say how near each logged action is to the candidate's (van der Laan and Rubin,
+        2006). Smoothing alone would flatten the very peak that a good candidate sits on.
+
+        `chances` are practice's, for each option at each place.
+        """
+        scene, survey = self.scene, self._basis.survey
+        count, quantities = len(scene.part), survey.sizes.quantities
+        usual = np.prod([chances[plays.places, it] for it in option_columns(survey.sizes, plays.choices)], axis=0)
+        ratios, places = plays.chances / np.maximum(usual, _LEAST_CHANCE), plays.places.clip(max=count - 1)
+        gaps = survey.standardised(plays.choices) - survey.standardised(scene.choices)[places]
+        alike = ratios * (plays.places < count) * ~gaps[:, quantities:].any(axis=1)
+        distances = np.linalg.norm(gaps[:, :quantities], axis=1)
+        widths = np.maximum(np.quantile(distances, _NEAR_SHARES), _LEAST_WIDTH) if quantities else [1.0]
+        nearness = np.column_stack([np.bincount(places, alike * np.exp(-distances / it), count) for it in widths])
+        nearness *= scene.complete[:, None]
+        own = np.bincount(plays.places, plays.chances * ratios)[:, None].repeat(len(widths), axis=1)
+
+        aimed, shared = copy.copy(self), self.logged.T @ nearness
+        aimed.logged, aimed.ridge = np.hstack([self.logged, nearness]), np.r_[self.ridge, [0.3] * len(widths)]
+        gram = np.block([[self._gram, shared], [shared.T, nearness.T @ nearness]])
+        aimed._inverse = np.linalg.inv(gram + np.diag(aimed.ridge))
+        return aimed.value(plays, np.hstack([expected, own]))
 
     def features(self, encoded: Array, choices: Array) -> Array:
         return self._scaled(self._basis(encoded, choices))

@@ -13,7 +13,7 @@ from autodo.storage import Array
 _HELD_OUT = 0.2
 # A history with fewer owners than this is split by time, into blocks that then count as independent.
 _FEWEST_OWNERS = 50
-_BLOCKS, _LONGEST_BLOCK = 150, 1000
+_BLOCKS, _LONGEST_BLOCK = 100, 1000
 
 
 @dataclass(frozen=True, eq=False)

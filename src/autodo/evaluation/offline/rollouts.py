@@ -71,9 +71,13 @@ class Rollouts:
         worth = np.linalg.solve(design.T @ design + np.diag(linear.ridge), design.T @ to_go[:fitted].ravel()[cells])
         visited = features(_drawn(np.hstack([counted, 0 * counted]), _MOST_FITTED, rng)).mean(axis=0)
         dual = linear.solve(visited * counted.sum() / lanes)
+        # Negative weights would match the rollouts' features exactly, but bring in the misses of states never visited.
+        likeness = np.maximum(linear.logged @ dual, 0)
+        likeness *= counted.sum() / lanes / max(likeness.sum(), 1e-300)
 
-        misses, unexplained = self._misses(decide, expected, worth, rng)
-        terms = (linear.logged @ dual) * misses / linear.slack
+        misses = self._misses(decide, expected, worth, rng)
+        unexplained = float(np.average(misses**2, weights=likeness**2 + 1e-300))
+        terms = likeness * misses / linear.slack
         firsts = np.arange(len(part)) if linear.endless else part.offsets
         terms *= len(firsts)
         # Starts differ in worth, which the rollouts from each have already averaged.
@@ -83,8 +87,8 @@ class Rollouts:
         lost = float((counted * (doubt[:, :lanes] > _LOST)).sum() / max(counted.sum(), 1e-300))
         return Valued(part.merits(terms), doubt_of_mean), lost
 
-    def _misses(self, decide: Decide, expected: Array, worth: Array, rng: np.random.Generator) -> tuple[Array, float]:
-        """For each decision, what really followed less what the model has follow it. Also their mean square."""
+    def _misses(self, decide: Decide, expected: Array, worth: Array, rng: np.random.Generator) -> Array:
+        """For each decision, what really followed less what the model has follow it."""
         scene, linear, records = self._scene, self._linear, self._records
         decisions, actions = scene.part.decisions, records.inputs.actions
         real = scene.rewards + linear.at_following(expected @ worth)
@@ -96,8 +100,7 @@ class Rollouts:
             (reached, _), rewards, endings, _ = self._model.step(world, records.actions[decisions], rng, members)
             later = linear.features(self._survey.encode(reached), actions.choices(decide(reached, None, rng))) @ worth
             imagined += (rewards + linear.discount * (1 - endings) * later) / draws
-        misses = (real - imagined) * scene.complete
-        return misses, float(np.mean(misses**2))
+        return np.asarray((real - imagined) * scene.complete)
 
 
 def _drawn(weights: Array, count: int, rng: np.random.Generator) -> Array:

@@ -15,7 +15,7 @@ from autodo.agents.domains import Settings
 from autodo.clock import Deadline, now
 from autodo.errors import InputError
 from autodo.evaluation.estimates import UNKNOWN, Estimate, Verdict
-from autodo.evaluation.offline.assessor import MOST_UNSUPPORTED, Instruments, learn_instrument
+from autodo.evaluation.offline.assessor import Instruments, learn_instrument
 from autodo.evaluation.offline.parts import split, whole
 from autodo.evaluation.offline.survey import Survey
 from autodo.evaluation.players import Rule
@@ -100,8 +100,7 @@ class LogCourse(Course):
 
     def portfolio(self, field: Field) -> list[tuple[str, Settings]]:
         records = self.brought.problems["train"].records
-        has_quantities = bool(records.inputs.actions.quantities)
-        return portfolio(field.agents, self.agents_named, self._tabular, len(records), has_quantities, self._limit)
+        return portfolio(field.agents, self.agents_named, records, self._tabular, self._limit)
 
     def job(self, field: Field, trial: Trial) -> tuple[Job, float]:
         schedule, order = field.schedule, trial.order or Order()
@@ -211,7 +210,7 @@ def evaluate_on_log(candidate: Policy | Rule, log: Log) -> Estimate:
     instruments = Instruments(*(learn_instrument(it, survey, Deadline()) for it in Instruments._fields))
     assessor = assessor_for(survey, instruments, parts.test if fitted_here else whole(records), 4 * _MOST_ROWS)
     assessment = assessor.assess(name, candidate, Deadline())
-    if assessment.unsupported > MOST_UNSUPPORTED:
+    if assessment.is_guess:
         # The log says nothing of such actions, so no finite interval would be honest.
         return UNKNOWN._replace(mean=assessment.estimate.mean)
     return assessment.estimate

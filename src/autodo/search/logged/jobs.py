@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from autodo.agents.domains import Settings
 from autodo.clock import Deadline, now, watchdog
 from autodo.errors import OutOfTime
 from autodo.evaluation.offline.assessor import (
-    MOST_UNSUPPORTED,
     Assessment,
     Assessor,
     Instruments,
@@ -19,7 +18,7 @@ from autodo.evaluation.offline.assessor import (
     learn_instrument,
 )
 from autodo.evaluation.offline.fqe import Valued
-from autodo.evaluation.offline.parts import Split, split, whole
+from autodo.evaluation.offline.parts import Part, Split, split, whole
 from autodo.evaluation.offline.survey import Survey
 from autodo.evaluation.players import Rule
 from autodo.learning.distributions import one_hot
@@ -29,6 +28,7 @@ from autodo.problems.randomness import Purpose, generator
 from autodo.search.course import Sample
 from autodo.search.host import Host
 from autodo.search.trials import Outcome
+from autodo.storage import Array
 from autodo.training.fitted import fitted_policy
 from autodo.training.learner import Slice
 from autodo.training.offline import Experience, OfflineLearner
@@ -91,41 +91,36 @@ class LogBench:
         seen = records.situations(decisions), records.mask(decisions)
         return Sample(*seen, records.actions[decisions], records.rewards[decisions], int(part.lengths[0]))
 
-    def score(self, host: Host, policy: Policy | Rule, deadline: Deadline, name: str = "") -> Outcome:
+    def score(
+        self, host: Host, policy: Policy | Rule, deadline: Deadline, name: str = "", imitator: bool = False
+    ) -> Outcome:
         started = now()
         content = replace(policy, about={"log": self.fingerprint}).to_bytes() if isinstance(policy, Policy) else None
         try:
-            outcome = self.outcome(host, self.assessor(host).assess(name, policy, deadline))
+            outcome = self.outcome(host, self.assessor(host).assess(name, policy, deadline), imitator)
         except OutOfTime:
             outcome = Outcome(np.zeros(0), None, None)
         return outcome._replace(policy=content, seconds=now() - started)
 
-    def outcome(self, host: Host, assessment: Assessment) -> Outcome:
+    def outcome(self, host: Host, assessment: Assessment, imitator: bool = False) -> Outcome:
         """Candidates are ranked by a cautious figure, or the search would seek out the estimators' errors."""
         logged = self.assessor(host).logged.valued.merits
         gains, error = assessment.valued.merits - logged, error_of(assessment.valued, logged)
-        caution = assessment.discord + (error if math.isfinite(error) else 0.0)
-        if assessment.unsupported > MOST_UNSUPPORTED:
-            caution += max(0, gains.mean() - caution) + assessment.unsupported * (
+        caution = assessment.discord / 2 + (error if math.isfinite(error) else 0.0)
+        if assessment.is_guess:
+            caution += max(0, gains.mean() - caution) + max(assessment.unsupported, assessment.lost) * (
                 logged.std() + 0.01 * abs(logged.mean()) or 1
             )
         # Every split is measured from the first one's practice, so that none gains by the luck of its episodes.
         level = host.kept("level", None, lambda: _split(host, 0).validation.logged().mean())
-        details = {"estimate": float(level + gains.mean()), "unsupported": assessment.unsupported, "imitates": False}
-        return Outcome(
-            level + gains - caution, details["estimate"], None, details=details | {"resembles": assessment.imitates}
-        )
+        estimate, imitates = float(level + gains.mean()), imitator and assessment.imitates
+        details = {"estimate": estimate, "unsupported": assessment.unsupported, "imitates": imitates}
+        return Outcome(level + gains - caution, estimate, None, details=details)
 
 
-def assessor_for(survey: Survey, instruments: Instruments, part: Any, rows: int) -> Assessor:
+def assessor_for(survey: Survey, instruments: Instruments, part: Part, rows: int) -> Assessor:
     """A table is cheap enough to use many more rows."""
     return Assessor(survey, instruments, part.at_most(survey.most_rows(rows) if instruments.basis else 20 * rows))
-
-
-def _as_imitation(outcome: Outcome, is_one: bool) -> Outcome:
-    details = dict(outcome.details or {})
-    resembles = details.pop("resembles", False)
-    return outcome._replace(details=details | {"imitates": is_one and resembles})
 
 
 @dataclass(frozen=True)
@@ -164,8 +159,8 @@ class TrainOnLog:
             learner.train(piece)
             policy, steps, finished = learner.policy(), piece.taken, piece.progress >= 1
             checkpoint = learner.checkpoint()
-        outcome = self.bench.score(host, policy, deadline)
-        outcome = _as_imitation(outcome, agent.family == "imitation" and self.settings.get("best_share") == 1)
+        imitator = agent.family == "imitation" and self.settings.get("best_share") == 1
+        outcome = self.bench.score(host, policy, deadline, imitator=imitator)
         kept = checkpoint if self.keeps_checkpoint or not len(outcome.merits) else None
         return outcome._replace(checkpoint=kept, steps=steps, seconds=now() - started, finished=finished)
 
@@ -186,15 +181,15 @@ class ScoreLogBaseline:
         assessor = bench.assessor(host)
         watchdog.start(self.patience)
         if self.kind == "practice":
-            return _as_imitation(bench.outcome(host, assessor.logged), False)
+            return bench.outcome(host, assessor.logged)
         if self.kind == "imitation":
             for policy in assessor.practice.imitations():
-                outcome = _as_imitation(bench.score(host, policy, deadline), True)
+                outcome = bench.score(host, policy, deadline, imitator=True)
                 if outcome.details and outcome.details["imitates"]:
                     break
             return outcome._replace(details={**(outcome.details or {}), "imitates": True})
         candidate = host.brought.rules[self.name] if self.kind == "rule" else self._fixed(host, deadline)
-        return _as_imitation(bench.score(host, candidate, deadline, self.name), False)
+        return bench.score(host, candidate, deadline, self.name)
 
     def _fixed(self, host: Host, deadline: Deadline) -> Policy:
         survey, assessor = survey_of(host), self.bench.assessor(host)
@@ -204,7 +199,7 @@ class ScoreLogBaseline:
             np.median(survey.choices[:, :count], axis=0), one_hot(sizes, survey.choices)[:, count:].mean(axis=0)
         ]
 
-        def constant(outputs: np.ndarray[Any, Any]) -> Policy:
+        def constant(outputs: Array) -> Policy:
             policy = survey.policy(Dense([(np.zeros((sizes.features, sizes.outputs), np.float32), outputs)]))
             return survey.table.tabulated(policy) if survey.table else policy
 

@@ -1,7 +1,8 @@
 """What "auto" tries first on a log: cheap, steady agents, and then costly ones if there is time."""
 
-from autodo.agents import FQI, OFFLINE, Agent
+from autodo.agents import OFFLINE, Agent
 from autodo.agents.domains import Settings
+from autodo.problems.logs.records import Records
 
 Entries = list[tuple[str, Settings]]
 
@@ -30,18 +31,23 @@ _COSTLY: Entries = [
 ]
 _SECONDS_FOR_COSTLY = 100
 _MOST_ROWS_FOR_TREES = 20_000
+# With a flag for each of very many states, a network is a slow and inexact table.
+_MOST_FEATURES_BESIDE_A_TABLE = 256
 
 
-def portfolio(
-    agents: dict[str, Agent], named: bool, tabular: bool, rows: int, has_quantities: bool, seconds: float
-) -> Entries:
-    """Entries bent to the user's pins and ranges. Agents that the user `named` all get a turn, their own first."""
-    entries = _TABLES * tabular + _STEADY
-    if not tabular and rows > _MOST_ROWS_FOR_TREES:
-        entries = [entry for entry in entries if OFFLINE[entry[0]] is not FQI]
-    entries += _CONSERVATIVE * (seconds >= _SECONDS_FOR_COSTLY or not has_quantities) + _COSTLY * (
-        seconds >= _SECONDS_FOR_COSTLY
+def _entries(records: Records, tabular: bool, seconds: float) -> Entries:
+    if tabular and records.inputs.features > _MOST_FEATURES_BESIDE_A_TABLE:
+        return _TABLES
+    steady = [entry for entry in _STEADY if entry[0] != "fqi" or len(records) <= _MOST_ROWS_FOR_TREES]
+    ample = seconds >= _SECONDS_FOR_COSTLY
+    return (
+        _TABLES * tabular + steady + _CONSERVATIVE * (ample or not records.inputs.actions.quantities) + _COSTLY * ample
     )
+
+
+def portfolio(agents: dict[str, Agent], named: bool, records: Records, tabular: bool, seconds: float) -> Entries:
+    """Entries bent to the user's pins and ranges. Agents that the user `named` all get a turn, their own first."""
+    entries = _entries(records, tabular, seconds)
     wanted = [(name, agent.settings()) for name, agent in agents.items() if type(agent) not in OFFLINE.values()]
     wanted += [
         (name, agent.settings(settings))

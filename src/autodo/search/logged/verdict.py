@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from autodo.evaluation.estimates import FEWEST_TEST_EPISODES, Estimate, Verdict
-from autodo.evaluation.offline.assessor import MOST_UNSUPPORTED, Assessment, interval
+from autodo.evaluation.offline.assessor import Assessment, interval
 from autodo.evaluation.offline.fqe import Valued
 
 PRACTICE = "current practice"
@@ -98,10 +98,10 @@ def _data_needed(hearing: Hearing) -> str:
 def _doubts(hearing: Hearing) -> list[str]:
     winner, logged, doubts = hearing.winner, hearing.logged, []
     over_practice = winner.gain_over(logged, hearing.tail)
-    if winner.unsupported > MOST_UNSUPPORTED:
+    if winner.is_guess:
         doubts.append(
-            f"The best policy acts unlike anything logged in {winner.unsupported:.0%} of decisions, "
-            "so its estimate is a guess."
+            f"The best policy strays from anything logged in {max(winner.unsupported, winner.lost):.0%} of its "
+            "decisions, so its estimate is a guess."
         )
     if over_practice.low <= 0:
         doubts.append(f"The policy beats your rule, but not clearly {PRACTICE}: that gain is {over_practice}.")
