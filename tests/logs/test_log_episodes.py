@@ -86,6 +86,9 @@ def test_other_ways_to_tell_episodes_apart():
     assert Log.read(table.drop("episode").rename({"step": "t"})).fingerprint() == expected
     assert Log.read(table.drop("episode", "step").with_columns(timeout=table["step"] == 5)).fingerprint() == expected
     assert Log.read(shuffled(table).rename({"episode": "ShopID", "step": "Day"})).fingerprint() == expected
+    flagged = table.with_columns(done=is_last() & (pl.col("episode") < 3))
+    interleaved = flagged.sort("step").drop("step").rename({"episode": "shop_id"})
+    assert Log.read(interleaved).fingerprint() == Log.read(flagged).fingerprint()
     two = table.with_columns(a=pl.col("episode") // 8, b=pl.col("episode") % 8).drop("episode")
     assert Log.read(two, episode=["a", "b"]).fingerprint() == Log.read(two, episode="A, b").fingerprint() == expected
 

@@ -61,6 +61,12 @@ def test_an_ending_under_another_name():
     assert Log.read(shop(range(2, 20)).with_columns(game_over=is_last())).summary["left_out"] == ["game_over"]
 
 
+def test_what_follows_from_a_leak_is_one():
+    units = LEAKS["units_sold"]
+    table = TABLE.with_columns(units=units, boxes=units / 6, left=pl.col("stock") + pl.col("action") - units)
+    assert list(Log.read(table).summary["state"]) == ["stock", "price"]
+
+
 def test_a_named_state_is_flagged_and_kept():
     summary = Log.read(TABLE.with_columns(copy=REWARD), state=["stock", "copy"]).summary
     assert (list(summary["state"]), list(summary["flagged"])) == (["stock", "copy"], ["copy"])

@@ -155,7 +155,8 @@ class TableActions(TableCodec, Actions):
         if isinstance(mask, str) or not hasattr(mask, "__len__") or len(mask) != count:
             raise InputError(f"The mask must give {self.mask_form} for each of {count} rows, not {mask!r:.80}.")
         places: dict[str, int] = {}
-        distinct, which = [], []
+        distinct: list[Array] = []
+        which = []
         for row, one in enumerate(_as_list(mask)):
             which.append(places.setdefault(repr(one.tolist() if isinstance(one, np.ndarray) else one), len(places)))
             if len(distinct) < len(places):
@@ -187,7 +188,7 @@ class TableActions(TableCodec, Actions):
 def labels_in(column: Category, cell: Any) -> list[Any]:
     """A list as it is, or as a table's cell holds one: JSON, or labels between bars, semicolons, commas or spaces."""
     if not isinstance(cell, str):
-        if isinstance(cell, Iterable) and getattr(cell, "ndim", 1):
+        if isinstance(cell, Iterable) and getattr(cell, "shape", None) != ():
             return _as_list(cell)
         return [] if is_blank(cell) else [cell]
     if column.index(cell) is not None:

@@ -41,7 +41,7 @@ def extra_share(target: Array, added: list[Array], controls: list[Array]) -> flo
     (before, rank), (after, new_rank) = _misfit(target, known), _misfit(target, known + _terms(added))
     if before < 1e-12 or new_rank >= len(target):
         return 0.0
-    return float(1 - after / before - 3 * (new_rank - rank) / (len(target) - rank))
+    return float(1 - after / before * (1 + 3 * (new_rank - rank) / (len(target) - new_rank)))
 
 
 def carries_over(target: Array, past: list[Array], present: list[Array]) -> bool:

@@ -150,7 +150,7 @@ class Reader:
             if not self._chosen and name not in roles.categorical + roles.numeric and screen.is_episode_id(name):
                 self._leave_out(name, "is an id of its episode")
                 unpaired.remove(name)
-        for name, (reason, leak) in screen.findings(unpaired):
+        for name, (reason, leak) in screen.findings(unpaired).items():
             if leak and not self._chosen:
                 self._leave_out(name, reason, "If it is known when deciding, name it in state=.")
             else:

@@ -89,7 +89,7 @@ def find_roles(sheet: Sheet, options: Mapping[str, Any], one_step: bool) -> Role
     _pair_up(sheet, roles)
     _refuse_odd_types(sheet, roles)
     if not one_step:
-        if not (roles.episode or roles.group or roles.following or roles.terminated):
+        if not (roles.episode or roles.group or roles.following):
             _guess(roles, "episode", _owner(sheet, roles))
         if not roles.time:
             _guess(roles, "time", _clock(sheet, roles))
@@ -187,12 +187,19 @@ def _owner(sheet: Sheet, roles: Roles) -> list[str]:
     free = [name for name in sheet if name not in roles.taken() | {*roles.state, *roles.categorical, *roles.numeric}]
     ids = [name for name in free if is_id(name) and is_plain(sheet[name]) and not sheet[name].has_nulls()]
     ids = [name for name in ids if 1 < sheet[name].n_unique() <= sheet.height / 2]
+    ends = sheet.flags(next(iter(roles.terminated), None))
+    # Marked endings already give episodes, so the id must agree with them: one ending each, or rows that stay together.
+    ids = [name for name in ids if sheet[name].filter(ends).is_unique().all() or _stays_together(sheet[name])]
     if len(ids) > 1:
         raise InputError(
             f"Any of {listed(ids)} might tell episodes apart. Name those that do with episode=, or set horizon=1 "
             "if each row is a decision of its own."
         )
     return ids
+
+
+def _stays_together(column: pl.Series) -> bool:
+    return len(column.rle()) == column.n_unique()
 
 
 def _clock(sheet: Sheet, roles: Roles) -> list[str]:

@@ -6,14 +6,14 @@ values, or on its name together with some evidence, and a weaker suspect is kept
 
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from autodo.policy.column_kinds import folded
+from autodo.policy.column_kinds import folded, listed
 from autodo.policy.inputs import MOST_ONE_HOT
 from autodo.problems.logs.dependence import carries_over, explained, extra_share, indicators, linear_share
 from autodo.problems.logs.ordering import Order
@@ -34,6 +34,7 @@ _STANDING_WORDS = {*words_in("avg average mean typical usual rate level regime s
 _FEWEST_ROWS = 12
 _MOST_ROWS = 10_000
 _MOST_CELLS = 2_000_000
+_MOST_CROSS_CHECKED = 60
 # Shares of variance: of a copy, of a copy with a little noise, and of a column that looks too good.
 _EXACT, _NEARLY, _MOSTLY = 0.9999, 0.98, 0.9
 
@@ -82,14 +83,19 @@ class Screen:
         self.now, self.earlier, self.later = ({it: self._values(it, by) for it in self.names} for by in (0, -1, 1))
         self.actions, self.earlier_actions = ([self._values(it, by) for it in roles.action] for by in (0, -1))
 
-    def findings(self, names: list[str]) -> Iterator[tuple[str, Finding]]:
+    def findings(self, names: list[str]) -> dict[str, Finding]:
         tests: list[Callable[[str], Finding | None]] = [self._by_name, self._later_state, self._later_rewards]
         tests += [self._own_reward, self._own_action]
+        names = [name for name in names if name in self.now and len(self.picks) >= _FEWEST_ROWS]
+        names, findings = [name for name in names if np.ptp(self.now[name])], {}
         for name in names:
-            if name in self.now and len(self.picks) >= _FEWEST_ROWS and np.ptp(self.now[name]):
-                found = [finding for test in tests if (finding := test(name))]
-                if found:
-                    yield name, max(found, key=lambda finding: finding.leak)
+            if found := [finding for test in tests if (finding := test(name))]:
+                findings[name] = max(found, key=lambda finding: finding.leak)
+        leaks = [name for name, finding in findings.items() if finding.leak]
+        for name in names if leaks and len(names) <= _MOST_CROSS_CHECKED else ():
+            if name not in leaks and self._follows_from(name, leaks):
+                findings[name] = Finding(f"can be worked out from what comes too soon in {listed(leaks)}")
+        return findings
 
     def is_episode_id(self, name: str) -> bool:
         column, starts = self.sheet[name], self.order.starts
@@ -128,10 +134,11 @@ class Screen:
         return at_end - sums[starts[self.episodes]], at_end - sums[self.picks]
 
     @cached_property
-    def _unforeseen(self) -> Array:
-        """For each pair of columns, the share of the second's next value that the first does not explain."""
+    def _foretells(self) -> Array:
+        """For each pair of columns, whether the first tells the second's next value far better than its own."""
         now, later = (np.array(list(it.values()))[:, self.has_next] for it in (self.now, self.later))
-        return 1 - linear_share(now, later)
+        unforeseen = 1 - linear_share(now, later)
+        return np.asarray((unforeseen < 0.02 * unforeseen.diagonal()) & (unforeseen.diagonal() > 1e-9))
 
     def _by_name(self, name: str) -> Finding | None:
         words, values = {*words_in(name)}, self.now[name]
@@ -155,8 +162,7 @@ class Screen:
         words, rows = {*words_in(name)}, self.has_next
         if rows.sum() < _FEWEST_ROWS or words & (_FORESEEN_WORDS | _EARLIER_WORDS):
             return None
-        at, unforeseen = self.names.index(name), self._unforeseen
-        foretells = (unforeseen < 0.02 * unforeseen.diagonal()) & (unforeseen.diagonal() > 1e-9)
+        at, foretells = self.names.index(name), self._foretells
         for other in (self.names[column] for column in np.flatnonzero(foretells[at])):
             finding = Finding(f"gives away the next {other!r}")
             if words & _LATER_WORDS or _sounds_like_outcome(name):
@@ -207,18 +213,31 @@ class Screen:
 
     def _own_reward(self, name: str) -> Finding | None:
         """A queue's length may fix the reward too, but it carries over from the step before, as no copy does."""
-        if name not in self._like_reward:
+        values = self.now[name]
+        if name not in self._like_reward and extra_share(self.rewards, [values], self.actions) < _NEARLY:
             return None
-        values, rows = self.now[name], self.has_past
-        others, past = self._others(name), [self.earlier[name], *self.earlier_actions]
-        if rows.sum() >= _FEWEST_ROWS and carries_over(
-            values[rows], *([it[rows] for it in its] for its in (past, others))
-        ):
+        if self._carries_over(name, self._others(name)):
             return None
         action_counts = extra_share(self.rewards, self.actions, [values, *indicators(values)]) > 0.03
-        if self._like_reward[name] >= _NEARLY and not action_counts:
+        if self._like_reward.get(name, 0) >= _NEARLY and not action_counts:
             return Finding("gives away the reward")
         return Finding("nearly fixes the reward", leak=False)
+
+    def _follows_from(self, name: str, leaks: list[str]) -> bool:
+        """As units sold do from the closing stock, the opening stock and the order."""
+        values, rows = self.now[name], self.has_past
+        if rows.sum() < _FEWEST_ROWS or self._is_static(name) or {*words_in(name)} & (_EARLIER_WORDS | _FORESEEN_WORDS):
+            return False
+        others = [it for other, it in self.now.items() if other not in leaks and linear_share(it, values) < _NEARLY]
+        if extra_share(values, [self.now[leak] for leak in leaks], others + self.actions) < _NEARLY:
+            return False
+        was_settled = any(linear_share(self.earlier[leak][rows], values[rows]) > _NEARLY for leak in leaks)
+        return not was_settled and not self._carries_over(name, others)
+
+    def _carries_over(self, name: str, others: list[Array]) -> bool:
+        rows = self.has_past
+        past, present = ([it[rows] for it in its] for its in ([self.earlier[name], *self.earlier_actions], others))
+        return bool(rows.sum() >= _FEWEST_ROWS and carries_over(self.now[name][rows], past, present))
 
     def _own_action(self, name: str) -> Finding | None:
         """Practice may also follow a column to the letter, so only a name that says so settles it."""
