@@ -1,14 +1,16 @@
 """Scores of the Bayesian agents beside independent measurements and the thesis's tables. None depends on the clock.
 
-python benchmarks/bayes_scores.py [large] [accurate] [inaccurate] [tuned] [--names GC,GDL] [--full] [--workers 1]
+python benchmarks/bayes_scores.py [large] [accurate] [inaccurate] [deeper] [tuned] [--names GC,GDL] [--full]
 """
 
 import argparse
+from functools import partial
 
 from harness import header, row
 
 import autodo
 from autodo.agents import Choice, bayes
+from autodo.clock import Deadline
 from autodo.evaluation.bayes import Arena
 from autodo.evaluation.estimates import estimate
 from autodo.tournament.tables import with_margin
@@ -63,13 +65,14 @@ def large(options):
 def fields(full):
     """Groups of agents, each with its numbers of test and tuning MDPs."""
     quick = {"Random": "random", "e-Greedy": "egreedy", "Soft-max": "softmax", "BEB": "beb"}
-    networks = {"weak": "network", "width": Choice(10, 25, 50) if full else 25}
+    networks = {"weak": "network", "least_epsilon": 0.0, "width": Choice(10, 25, 50) if full else 25}
     trained = {
         "OPPS-DS": bayes.OPPSDS(size=Choice(2, 3, 4, 5), tries=Choice(2500, 10_000, 100_000))
         if full
         else bayes.OPPSDS(size=Choice(2, 3, 4), tries=10_000),
         "ANN-BRL (Q)": bayes.ANNBRL(features="q", **networks),
         "ANN-BRL (C)": bayes.ANNBRL(features="counters", **networks),
+        "ANN-BRL (Q), random lessons": bayes.ANNBRL(features="q", **networks | {"least_epsilon": 1.0}),
     }
     if full:
         trees = {"simulations": Choice(500, 1250, 2500), "depth": Choice(15, 25, 50)}
@@ -92,13 +95,32 @@ def published(options, prefix):
     found = {}
     for name in options.names:
         for agents, mdps, tuning in fields(options.full):
+            if not (agents := {title: it for title, it in agents.items() if title.startswith(options.agents)}):
+                continue
             sizes = {"mdps": mdps, "tuning_mdps": tuning, "workers": options.workers}
             result = autodo.benchmark(prefix + name, name, agents=agents, tune_on="test", **sizes)
             found |= {(record.algorithm, name): record for record in result.best()}
     header("Ours (published)", *options.names, "Our settings")
-    for title, theirs in PUBLISHED.items():
+    for title in sorted({title for title, _ in found}, key=lambda it: (list(PUBLISHED).index(it.split(",")[0]), it)):
+        theirs = PUBLISHED[title.split(",")[0]]
         cells = [beside(found[title, it].score, theirs[NAMES.index(it) + 3 * len(prefix)]) for it in options.names]
         row(title, *cells, " / ".join(found[title, name].description for name in options.names))
+
+
+def deeper(options):
+    """The tree searches on Grid with more simulations, as a gap to greedy on the same MDPs, cut at 60 steps."""
+    arena = Arena.of(autodo.Prior.named("Grid", horizon=60))
+
+    def steadied(agent):
+        return arena.player(agent.strategy(bayes.Study.of(arena, 0))).play(0, 0, 40, 60, True, Deadline())
+
+    header("Gap to greedy on Grid", "K 500", "K 5000")
+    for title, kind in (
+        ("BAMCP, D 25", partial(bayes.BAMCP, depth=25)),
+        ("BFS3, C 15", partial(bayes.BFS3, branching=15)),
+    ):
+        gaps = (steadied(kind(simulations=count)) - steadied(bayes.EGreedy()) for count in (500, 5000))
+        row(title, *(with_margin(estimate(gap)) for gap in gaps))
 
 
 def tuned(options):
@@ -126,11 +148,13 @@ if __name__ == "__main__":
         "large": large,
         "accurate": lambda options: published(options, ""),
         "inaccurate": lambda options: published(options, "U"),
+        "deeper": deeper,
         "tuned": tuned,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--names", type=lambda text: text.split(","), default=NAMES)
+    parser.add_argument("--agents", type=lambda text: tuple(text.split(",")), default="", help="such as BEB,ANN")
     parser.add_argument("--full", action="store_true", help="wider grids and more MDPs: many hours on one core")
     parser.add_argument("--workers", type=int, default=1)
     arguments = parser.parse_args()

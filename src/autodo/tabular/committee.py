@@ -72,13 +72,13 @@ def _place(mind: Committee, state: int, action: int, successor: int) -> int:
 def _describe(mind: Committee, state: int, turn: Turn) -> None:
     features, actions = mind.features, len(turn.scores)
     if len(mind.base.beliefs.rows):
-        # Q-values differ far less among actions than among states, so their mean is a feature apart.
+        # Q-values differ far less among actions than among states, so they are given as the best and the gaps to it.
         score_apart(mind.base, state, turn)
-        features[actions] = 0.0
+        features[actions] = -math.inf
         for action in range(actions):
-            features[actions] += turn.scores[action] / actions
+            features[actions] = max(features[actions], turn.scores[action])
         for action in range(actions):
-            features[action] = turn.scores[action] - features[actions]
+            features[action] = features[actions] - turn.scores[action]
     else:
         copy(mind.sums, features)
     for feature in range(len(features)):
@@ -118,17 +118,17 @@ class Lessons(NamedTuple):
 
 @kernel
 def demonstrate(
-    mind: Committee, fresh: Array, turn: Turn, world: World, seed: int, number: int, lessons: Lessons
+    mind: Committee, fresh: Array, turn: Turn, world: World, seed: int, number: int, epsilon: float, lessons: Lessons
 ) -> None:
-    """Play one MDP by its optimal policy, with the more random actions the higher its number."""
-    trajectories, steps, actions = lessons.optimal.shape
+    """Play one MDP by its optimal policy, but with chance `epsilon` any action."""
+    _, steps, actions = lessons.optimal.shape
     copy(fresh, mind.memory)
     restart(turn.stream, seed, 2 * number + 1)
     state = begin(world, seed, number, steps > 0)
     for step in range(steps):
         _describe(mind, state, turn)
         copy(mind.features, lessons.features[number, step])
-        wanders = uniform(turn.stream) * trajectories < number + 1
+        wanders = uniform(turn.stream) < epsilon
         for action in range(actions):
             regret = world.mdp.nodes[state].value - world.mdp.rows[state * actions + action].q
             lessons.optimal[number, step, action] = regret <= 4 * world.mdp.precision

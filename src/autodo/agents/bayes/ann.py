@@ -9,7 +9,7 @@ import numpy as np
 
 from autodo.agents.agent import tuned
 from autodo.agents.bayes.base import BayesAgent, Learner, Study
-from autodo.agents.domains import Choice, Settings
+from autodo.agents.domains import Choice, LogUniform, Settings
 from autodo.problems.randomness import SEED_LIMIT
 from autodo.storage import Array
 from autodo.tabular.strategy import Strategy, Turn
@@ -26,7 +26,11 @@ class ANNBRL(BayesAgent):
 
     `features` are the posterior's Q-values or the transition counters; more than `components` counters are reduced
     by PCA. A `weak` learner is a network of `width` units or a tree of `leaves`. SAMME runs for `rounds`, on
-    resamples of `trajectories` demonstrations. A step starts with its discount as its weight.
+    resamples of `trajectories` demonstrations. A step starts with its discount as its weight. `shrinkage` scales
+    each vote; at SAMME's own 1, later rounds chase what no history could predict, and outvote the first.
+
+    The demonstrations' share of random actions rises from `least_epsilon` to 1. Below 1, the actions in a history
+    give the optimal one away, and the classifiers learn to repeat whatever they began with.
     """
 
     title: ClassVar[str] = "ANN-BRL"
@@ -37,6 +41,8 @@ class ANNBRL(BayesAgent):
     width: int = tuned(25, Choice(10, 25, 50), least=1, most=1024)
     leaves: int = tuned(32, Choice(8, 32, 128), least=2, most=10_000)
     rounds: int = tuned(10, Choice(3, 10, 20), least=1, most=1000)
+    shrinkage: float = tuned(0.1, LogUniform(0.03, 1.0), least=1e-6, most=1)
+    least_epsilon: float = tuned(0.5, Choice(0.0, 0.5, 1.0), most=1)
     trajectories: int = tuned(1000, least=2, most=1_000_000)
     components: int = tuned(64, least=1, most=2048)
 
@@ -47,10 +53,10 @@ class ANNBRL(BayesAgent):
         return [{"rounds": 3}]
 
 
-def samme(weights: Array, wrong: Array, classes: int) -> tuple[float, Array]:
+def samme(weights: Array, wrong: Array, classes: int, shrinkage: float = 1.0) -> tuple[float, Array]:
     """A classifier's vote and the samples' new weights (Zhu et al., 2009). One no better than chance gets no vote."""
     error = min(max(float(weights[wrong].sum() / weights.sum()), 1e-12), 1 - 1e-12)
-    vote = max(0.0, math.log((1 - error) / error) + math.log(max(classes - 1, 1)))
+    vote = shrinkage * max(0.0, math.log((1 - error) / error) + math.log(max(classes - 1, 1)))
     weights = weights * np.exp(vote * wrong)
     return vote, weights / weights.sum()
 
@@ -95,8 +101,9 @@ class _Boosting(Learner):
             features, optimal = np.zeros((*shape, len(self._mind.features))), np.zeros((*shape, model.actions), bool)
             self._lessons, self._shown = kernels.Lessons(features, optimal, np.zeros(shape, int)), 0
             self._fresh, self._turn = self._mind.memory.copy(), Turn.among(model.actions)
-        world = study.arena.world
-        kernels.demonstrate(self._mind, self._fresh, self._turn, world, study.seed, self._shown, self._lessons)
+        world, share = study.arena.world, (self._shown + 1) / len(self._lessons.optimal)
+        epsilon = agent.least_epsilon + (1 - agent.least_epsilon) * share
+        kernels.demonstrate(self._mind, self._fresh, self._turn, world, study.seed, self._shown, epsilon, self._lessons)
         self._shown += 1
 
     def _embedding(self) -> Array:
@@ -137,7 +144,7 @@ class _Boosting(Learner):
             self._library, self._agent, features[drawn], 2.0 * optimal[drawn] - 1, int(rng.integers(SEED_LIMIT))
         )
         wrong = ~optimal[np.arange(len(optimal)), regressor.predict(features).reshape(optimal.shape).argmax(axis=1)]
-        vote, state["weights"] = samme(state["weights"], wrong, optimal.shape[1])
+        vote, state["weights"] = samme(state["weights"], wrong, optimal.shape[1], self._agent.shrinkage)
         for name, part in (member | {"votes": np.array(vote)}).items() if vote else ():
             state[name] = np.concatenate([state[name], part[None]]) if name in state else part[None]
         state["round"] = state["round"] + 1 if wrong.any() else np.array(self._agent.rounds)
