@@ -7,7 +7,7 @@ import numpy as np
 
 from autodo.clock import Deadline
 from autodo.dynamics.anatomy import Anatomy
-from autodo.dynamics.regressors import REGRESSORS, Effort, Regressor
+from autodo.dynamics.regressors import REGRESSORS, Effort, Prediction, Regressor, held_out
 from autodo.learning.distributions import one_hot
 from autodo.learning.moments import Moments
 from autodo.learning.networks import Network, Sizes
@@ -17,10 +17,10 @@ from autodo.problems.logs.records import Records
 from autodo.storage import Array, pack, unpack
 
 _MOST_LAGS, _MOST_REMEMBERED = 10, 96
-_KEPT_RESIDUALS = 2048
 # A memory is tried where this share of some change is left unexplained, and kept if it cuts that by this factor.
 _UNEXPLAINED, _MEMORY_GAIN = 0.01, 0.7
-_MOST_LABELS = 256
+_SECONDS_TO_TELL, _UPDATES_TO_TELL = 2.0, 640
+MOST_LABELS = 256
 _ENDING_WIDTH = 48
 
 
@@ -46,6 +46,7 @@ class Forecaster(NamedTuple):
     linear: Array
     size: Array
     residuals: Array
+    usual_doubt: Array
     regressor: Regressor
 
     @classmethod
@@ -56,21 +57,22 @@ class Forecaster(NamedTuple):
         size = left.std(axis=0) + 1e-300
         left = (left / size).astype(np.float32)
         regressor = REGRESSORS[kind].fit(inputs, left, rng, effort)
-        last = slice(-min(_KEPT_RESIDUALS, 1 + len(inputs) // 7), None)
-        means, spreads = regressor.predict(inputs[last])
+        last = slice(-held_out(len(inputs)), None)
+        means, spreads, doubt = regressor.predict(inputs[last])
         residuals = (left[last] - means[0]) / spreads[0]
-        return cls(linear, size, residuals - residuals.mean(axis=0), regressor)
+        return cls(linear, size, residuals - residuals.mean(axis=0), np.asarray(np.median(doubt) or 1.0), regressor)
 
-    def predict(self, inputs: Array) -> tuple[Array, Array, Array]:
-        """Each member's means and spreads, and each row's disagreement."""
-        means, spreads = self.regressor.predict(inputs)
-        disagreement = means.std(axis=0).mean(axis=1)
-        return inputs @ self.linear[:-1] + self.linear[-1] + self.size * means, self.size * spreads, disagreement
+    def predict(self, inputs: Array) -> Prediction:
+        """One that was fitted without a memory ignores it."""
+        inputs = inputs[:, : len(self.linear) - 1]
+        means, spreads, doubt = self.regressor.predict(inputs)
+        linear = inputs @ self.linear[:-1] + self.linear[-1]
+        return Prediction(linear + self.size * means, self.size * spreads, doubt / self.usual_doubt)
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """`forecasters` give the anatomy's targets and then the reward: one for both, or one for each."""
+    """`forecasters` give the anatomy's targets and then the reward. Of two, the second has the say on rewards."""
 
     inputs: Inputs
     kinds: tuple[str, str]
@@ -84,7 +86,6 @@ class Model:
     # The weights of a classifier, which are none where episodes end only by the clock.
     ending: Array | None = None
     ending_sees_next: bool = False
-    usual_disagreement: float = 1.0
 
     def world_at(self, records: Records, decisions: Array) -> World:
         """Before an episode's start, its first observation is remembered, with no action."""
@@ -96,19 +97,23 @@ class Model:
             )
         return World(records.situations(decisions), np.hstack(past))
 
+    def world_without_past(self, observations: Array, step: int) -> World:
+        noted = self._noted(observations, np.zeros((len(observations), self.inputs.actions.size)))
+        return World(self.inputs.begin(observations, step), np.tile(noted, self.lags))
+
     def step(self, world: World, actions: Array, rng: np.random.Generator, members: Array) -> Imagined:
         """`actions` are rows. `members` says which member each row follows, and wraps around."""
         encoded, lanes = self.encode(world, actions), np.arange(len(actions))
         drawn = rng.integers(len(self.forecasters[0].residuals), size=len(lanes))
-        means, noises, disagreement = [], [], np.zeros(len(lanes))
+        means, noises, doubt = [], [], np.zeros(len(lanes))
         for forecaster in self.forecasters:
-            of_members, spreads, apart = forecaster.predict(encoded)
+            of_members, spreads, its_doubt = forecaster.predict(encoded)
             followed = members % len(of_members), lanes
             means.append(of_members[followed])
             # One real row's misses for all parts, so that a demand which lowers the stock also raises the reward.
             noises.append(spreads[followed] * forecaster.residuals[drawn])
-            disagreement += apart
-        mean, noise, count = np.hstack(means), np.hstack(noises), len(self.anatomy.amounts)
+            doubt += its_doubt / len(self.forecasters)
+        mean, noise, count = means[0], noises[0], len(self.anatomy.amounts)
         causes = _causes(world.situations, actions)
         observations = self.anatomy.reached(causes, (mean + noise)[:, :count], mean[:, count:-1], rng)
         situations = self.inputs.advance(world.situations, actions, observations)
@@ -119,9 +124,12 @@ class Model:
             endings = 0.5 + 0.5 * np.tanh(_ending_network(seen)(self.ending, seen)[:, 0] / 2)
         if self.inputs.horizon:
             endings[situations[:, -1] >= self.inputs.horizon] = 1
-        return Imagined(
-            World(situations, memory), (mean + noise)[:, -1], endings, disagreement / self.usual_disagreement
-        )
+        return Imagined(World(situations, memory), means[-1][:, -1] + noises[-1][:, -1], endings, doubt)
+
+    def with_reward_of(self, other: "Model") -> "Model":
+        """Both were fitted to the same decisions, so their residuals belong to the same rows."""
+        kinds, forecasters = (self.kinds[0], other.kinds[1]), (self.forecasters[0], other.forecasters[-1])
+        return replace(max(self, other, key=lambda it: it.lags), kinds=kinds, forecasters=forecasters)
 
     def encode(self, world: World, actions: Array) -> Array:
         codec = self.inputs.actions
@@ -139,7 +147,7 @@ class Model:
             groups[f"regressor{at}"] = forecaster.regressor._asdict()
             groups[f"forecaster{at}"] = dict(zip(Forecaster._fields[:-1], forecaster))
         groups["model"] = {"remembered": self.remembered} | ({} if self.ending is None else {"ending": self.ending})
-        header = {name: getattr(self, name) for name in ("kinds", "lags", "ending_sees_next", "usual_disagreement")}
+        header = {name: getattr(self, name) for name in ("kinds", "lags", "ending_sees_next")}
         return pack(
             header, {f"{group}.{name}": array for group, arrays in groups.items() for name, array in arrays.items()}
         )
@@ -197,7 +205,7 @@ def fit_model(
     situations, actions = records.situations(known), records.actions[known]
     reached = records.states[records.after[known]].astype(float)
     anatomy = Anatomy.of(codec, _causes(situations, actions), reached)
-    if anatomy.label_counts.sum() > _MOST_LABELS:
+    if anatomy.label_counts.sum() > MOST_LABELS:
         return None
     # What the observation copies from the past needs no remembering.
     uncopied = ~anatomy.rule[situations.shape[1] : -1].any(axis=1)
@@ -213,23 +221,25 @@ def fit_model(
 
     encoded = model.encode(model.world_at(records, known), actions)
     model = _with_ending(model, records, decisions, rng, _share(effort, 0.2))
-    parts = [targets] if kinds[0] == kinds[1] else [targets[:, :-1], targets[:, -1:]]
+    distinct = dict.fromkeys(kinds)
     forecasters = tuple(
-        Forecaster.fit(kind, encoded, part, rng, _share(effort, 1 / (len(parts) - at)))
-        for at, (kind, part) in enumerate(zip(kinds, parts))
+        Forecaster.fit(kind, encoded, targets, rng, _share(effort, 1 / (len(distinct) - at)))
+        for at, kind in enumerate(distinct)
     )
-    usual = np.median(sum(forecaster.predict(encoded[-_KEPT_RESIDUALS:])[2] for forecaster in forecasters))
-    return replace(model, forecasters=forecasters, usual_disagreement=float(usual) or 1.0)
+    return replace(model, forecasters=forecasters)
 
 
 def _memory_helps(model: Model, encoded: Array, targets: Array, rng: np.random.Generator, effort: Effort) -> bool:
     """An observation may leave out something that the recent past reveals, such as what is on its way."""
     if not (width := model.lags * len(model.remembered)):
         return False
-    held = slice(-1 - min(_KEPT_RESIDUALS, len(encoded) // 7), None)
+    held = slice(-held_out(len(encoded)), None)
 
     def errors(inputs: Array) -> Array:
         brief = _share(effort, 0.15, members=1)._replace(updates=effort.updates // 2)
+        if brief.deadline.left < _SECONDS_TO_TELL:
+            # A fit that is cut short favours the memory, from which the linear part guesses what a network would learn.
+            brief = Effort(1, min(brief.updates, _UPDATES_TO_TELL), Deadline())
         means = Forecaster.fit(model.kinds[0], inputs, targets, rng, brief).predict(inputs[held])[0].mean(axis=0)
         return np.asarray(((means - targets[held]) ** 2).mean(axis=0))
 

@@ -8,6 +8,7 @@ import gymnasium
 
 from autodo.errors import InputError
 from autodo.policy.policy import MASK_KEY
+from autodo.problems.allowance import allowance
 from autodo.problems.randomness import StrayGenerators, seed_globals
 from autodo.problems.simulator import Simulator
 
@@ -40,6 +41,7 @@ class Adapted:
         getattr(self._core, "np_random", None)
         self.strays = StrayGenerators(env, seeded=False)
         self._seeded: bool | None = None
+        self._step = allowance.counted(env.step)
 
     def reset(self, seed: int) -> None:
         self.strays.reseed(seed ^ 0x5555_5555)
@@ -56,7 +58,7 @@ class Adapted:
         self.observation, self.info = first if self._has_info(first) else (first, {})
 
     def step(self, action: Any) -> tuple[Any, Any, Any]:
-        outcome = self.env.step(action)
+        outcome = self._step(action)
         size = len(outcome) if isinstance(outcome, (tuple, list)) else 0
         if size == 5:
             self.observation, reward, terminated, truncated, self.info = outcome

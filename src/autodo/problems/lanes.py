@@ -50,6 +50,10 @@ class Lanes(ABC):
         """The first observations of the episodes that follow those just ended."""
         return self._checked_start(self._restart(np.flatnonzero(ended), rng))
 
+    def begin(self, observations: Array) -> Array:
+        """The situations of the lanes that have just started."""
+        return self.inputs.begin(observations)
+
     def step(self, actions: Array, steps: Array, live: Array | None = None) -> Stepped:
         """Advance the `live` lanes; what comes back for others means nothing. `steps` is for messages."""
         self._refuse_diverged(actions)

@@ -13,6 +13,7 @@ from autodo.errors import InputError
 from autodo.policy.actions import Actions
 from autodo.policy.codec import describe_space
 from autodo.problems.adapter import Adapted, attribute
+from autodo.problems.allowance import allowance
 from autodo.problems.randomness import SEED_LIMIT, Purpose, generator
 from autodo.problems.reading import DEFAULT_CAP, MOST_LANES, Reading
 from autodo.problems.simulator import LONGEST_EPISODE, Simulator
@@ -26,6 +27,8 @@ MOST_STEPS = 20_000
 SHORTEST_CAP = 20
 # The least a call can do: look at one episode, train on one, score one and test one.
 FEWEST_EPISODES_IN_A_CALL = 4
+# What is left of an allowance after the walks, to check that copies are independent.
+CHECKING_STEPS = 30
 
 
 @dataclass
@@ -45,11 +48,16 @@ class _Walks:
         return self.terminated + self.truncated
 
 
-def probe(simulator: Simulator, time_limit: float | None, only_to_score: bool = False) -> Task:
-    """Without a time limit no clock is read, so that the same simulator always gets the same reading."""
+def probe(
+    simulator: Simulator, time_limit: float | None, only_to_score: bool = False, max_steps: float = math.inf
+) -> Task:
+    """Without a time limit no clock is read, so that the same simulator always gets the same reading.
+
+    `max_steps` is the whole call's, of which the probe takes a small share.
+    """
     started, envs = now(), [Adapted(simulator)]
     try:
-        return Task(simulator, _read(simulator, envs, started, time_limit, only_to_score), envs)
+        return Task(simulator, _read(simulator, envs, started, time_limit, only_to_score, max_steps), envs)
     except BaseException:
         # A copy left open could hold the only licence, and hide this error from the next attempt.
         for env in envs:
@@ -59,7 +67,12 @@ def probe(simulator: Simulator, time_limit: float | None, only_to_score: bool = 
 
 
 def _read(
-    simulator: Simulator, envs: list[Adapted], started: float, time_limit: float | None, only_to_score: bool
+    simulator: Simulator,
+    envs: list[Adapted],
+    started: float,
+    time_limit: float | None,
+    only_to_score: bool,
+    max_steps: float,
 ) -> Reading:
     (env,) = envs
     action = describe_space(env.env.action_space, "action")
@@ -75,8 +88,8 @@ def _read(
     task = Task(simulator, reading, envs)
 
     seconds = time_limit or math.inf
-    walks = _walk(task, seconds, 2 if only_to_score else MOST_EPISODES)
-    reading = _read_endings(reading, simulator, walks, seconds)
+    walks = _walk(task, seconds, max_steps, 2 if only_to_score else MOST_EPISODES)
+    reading = _read_endings(reading, simulator, walks, seconds, max_steps)
     numbers = np.concatenate(walks.numbers)
     codec = task.inputs.observations
     reading = replace(
@@ -92,16 +105,17 @@ def _read(
     reading = replace(reading, single=single, most_lanes=1 if single else MOST_LANES)
     if time_limit:
         reading = _with_costs(reading, walks, build_seconds, time_limit)
-        if walks.step_seconds < 5e-4 and reading.most_lanes >= 8:
+        if walks.step_seconds < 5e-4 and reading.most_lanes >= 8 and max_steps == math.inf:
             # Most of such a step was autodo's own work, which lanes share.
             batched = _batched_step_seconds(Task(simulator, reading, envs), 8)
             reading = replace(reading, batched_step_seconds=min(batched, walks.step_seconds))
-    if simulator.has_vector and not single:
+    # A vector form also steps lanes whose episodes are over, which a cap on steps cannot afford.
+    if simulator.has_vector and not single and max_steps == math.inf:
         reading = _with_vector(simulator, reading, timed=time_limit is not None)
     return reading
 
 
-def _walk(task: Task, seconds: float, most_episodes: int) -> _Walks:
+def _walk(task: Task, seconds: float, max_steps: float, most_episodes: int) -> _Walks:
     rng, walks = generator(Purpose.PROBE), _Walks()
     stream, actions = Stream(task, 1, rng, Deadline()), task.actions
     known_length = task.reading.limit < LONGEST_EPISODE
@@ -125,6 +139,8 @@ def _walk(task: Task, seconds: float, most_episodes: int) -> _Walks:
         known = task.simulator.horizon or (known_length and not walks.terminated)
         settled = episodes >= 2 or (known and walks.steps >= 3) or walks.steps > 2 * DEFAULT_CAP
         enough = episodes >= most_episodes or (len(walks.truncated) >= 2 and walks.steps >= ENOUGH_STEPS)
+        enough |= episodes >= (1 if known else 2) and walks.steps > 0.015 * max_steps
+        enough |= allowance.left <= CHECKING_STEPS or (not (episodes or known_length) and walks.steps > max_steps / 10)
         if enough or walks.steps >= MOST_STEPS or spent > seconds * (0.015 if settled else 0.15):
             break
     walks.step_seconds = spent / walks.steps
@@ -132,7 +148,7 @@ def _walk(task: Task, seconds: float, most_episodes: int) -> _Walks:
     return walks
 
 
-def _read_endings(reading: Reading, simulator: Simulator, walks: _Walks, seconds: float) -> Reading:
+def _read_endings(reading: Reading, simulator: Simulator, walks: _Walks, seconds: float, max_steps: float) -> Reading:
     horizon = simulator.horizon or (None if simulator.continuing else _common_end(walks))
     longest = max(walks.lengths, default=0)
     if simulator.horizon:
@@ -151,7 +167,7 @@ def _read_endings(reading: Reading, simulator: Simulator, walks: _Walks, seconds
     elif walks.terminated:
         limit, ending = max(DEFAULT_CAP, min(2 * longest, 5 * DEFAULT_CAP), _common_end(walks) or 0), "cap"
     else:
-        affordable = seconds / (40 * walks.step_seconds)
+        affordable = min(seconds / walks.step_seconds, max_steps) / 40
         limit, ending = int(min(DEFAULT_CAP, max(SHORTEST_CAP, affordable))), "cap"
     length = float(np.mean(walks.lengths)) if walks.lengths else limit
 
@@ -162,6 +178,11 @@ def _read_endings(reading: Reading, simulator: Simulator, walks: _Walks, seconds
             f"{walks.step_seconds:.2g} s, so {length:.0f} steps need {episode_seconds:.3g} s. Give at least "
             f"{math.ceil(2 * FEWEST_EPISODES_IN_A_CALL * episode_seconds)} seconds, or shorten episodes with "
             "max_episode_steps."
+        )
+    if (needed := math.ceil(FEWEST_EPISODES_IN_A_CALL * length) + CHECKING_STEPS) > max_steps:
+        raise InputError(
+            f"max_steps={max_steps} is too few to learn from an episode of {length:.0f} steps and score another. "
+            f"Give at least {needed}, or shorten episodes with max_episode_steps."
         )
     return replace(reading, horizon=horizon, limit=limit, ending=ending, length=length)
 

@@ -1,5 +1,6 @@
 """How a simulator was read: the facts that training, scoring and the search rely on."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,9 +44,13 @@ class Reading:
         return self.batched_step_seconds > SLOW_STEP
 
     @property
-    def episode_seconds(self) -> float:
+    def episode_steps(self) -> int:
         """Allows for a good policy lasting until the cut, however soon random actions fail."""
-        return (self.limit if self.ending == "cut" else self.horizon or self.length) * self.batched_step_seconds
+        return self.limit if self.ending == "cut" else self.horizon or math.ceil(self.length)
+
+    @property
+    def episode_seconds(self) -> float:
+        return self.episode_steps * self.batched_step_seconds
 
     def summary(self, given: bool) -> dict[str, Any]:
         """`given` says that the user set `horizon`."""

@@ -71,7 +71,7 @@ class Stream:
 
     def _start_all(self) -> None:
         observations, self.mask = self._lanes.reset(self._rng.integers(SEED_LIMIT, size=self.count))
-        self.situations = self._inputs.begin(observations)
+        self.situations = self._lanes.begin(observations)
         self._resetting = None
         self._until_limit = self._limit
 
@@ -81,7 +81,7 @@ class Stream:
             return
         observations, mask = self._lanes.restart(ended, self._rng)
         self.situations = self.situations.copy()
-        self.situations[ended] = self._inputs.begin(observations)
+        self.situations[ended] = self._lanes.begin(observations)
         if self.mask is not None:
             self.mask = self.mask.copy()
             self.mask[ended] = mask

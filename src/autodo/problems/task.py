@@ -9,6 +9,7 @@ from autodo.policy.inputs import Scaling, inputs_for
 from autodo.policy.network import Layers
 from autodo.policy.policy import Policy
 from autodo.problems.adapter import Adapted
+from autodo.problems.allowance import allowance
 from autodo.problems.lanes import Copies, Lanes, Solo, Vectorised
 from autodo.problems.randomness import seed_globals
 from autodo.problems.reading import Reading
@@ -31,6 +32,10 @@ class Task:
         self.envs = [] if envs is None else envs
         self._vectors: dict[tuple[int, int], Vectorised] = {}
         self._threads = ThreadPoolExecutor(MOST_THREADS) if reading.waits else None
+
+    @property
+    def steps_left(self) -> float:
+        return allowance.left
 
     def most_lanes(self, plain: bool = False) -> int:
         most = MOST_VECTOR_LANES if self.reading.vector and not plain else self.reading.most_lanes

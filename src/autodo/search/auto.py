@@ -131,6 +131,8 @@ class AutoStrategy:
             floor = (contenders[0].score or 0.0) - CONTENDER_GAP * max(0, self._leaders_gain())
             chosen += [it for it in contenders if it.agent != contenders[0].agent and (it.score or 0.0) >= floor][:1]
         chosen += [trial for trial in contenders if trial not in chosen][: field.workers - len(chosen)]
+        # More workers bring more time, but no more steps.
+        chosen = chosen[:1] if field.schedule.short_of_steps else chosen
         self._finalists = {trial.id: FINAL_SLICES for trial in chosen}
         explored = sum(2 ** (len(trial.curve) - 1) for trial in self._ledger.trials.values() if trial.curve)
         self._final_units = math.inf if field.has_room else max(2.0, explored / field.workers)
@@ -156,6 +158,7 @@ class AutoStrategy:
                 whole = schedule.left * slices / left / schedule.unit
                 scoring = schedule.validation_seconds(whole) / schedule.unit
                 units = min(units * slices, max(whole / 2, whole - scoring))
+            units = min(units, schedule.purse.units_left * slices / left / len(self._finalists))
             self._finalists[at] = rest = left - slices
             pace, recheck = (left / FINAL_SLICES, rest / FINAL_SLICES), trial is self._ledger.leader
             return trial, Order(units, pace=pace, last=not rest, recheck=recheck and left == FINAL_SLICES)

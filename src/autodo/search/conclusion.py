@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from autodo.clock import now
 from autodo.evaluation.episodes import NOTHING_PLAYED, Played
-from autodo.evaluation.estimates import Estimate, Verdict, differences, estimate, judge
+from autodo.evaluation.estimates import FEWEST_TEST_EPISODES, Estimate, Verdict, differences, estimate, judge
 from autodo.problems.reading import Reading
 from autodo.search.driver import run_jobs
 from autodo.search.host import Job
 from autodo.search.jobs import Test
 from autodo.search.ledger import Entrants, Ledger
 from autodo.search.pool import Pool
+from autodo.search.purse import Purse
 from autodo.search.trials import Failure, Trial
 from autodo.storage import Array
 
@@ -25,6 +26,7 @@ OVERTIME = 1.5
 _KEPT_RETURNS = 4096
 # The share of a return that must vanish past the cut before that counts as a collapse.
 _COLLAPSE = 0.1
+PLAY_OFF_TRIALS = 3
 
 
 @dataclass(frozen=True)
@@ -36,18 +38,27 @@ class Testing:
     seeds: tuple[int, ...]
     end: float
     patience: float
+    purse: Purse
 
 
-def conclude(ledger: Ledger, field: Entrants, pool: Pool, testing: Testing, tick: Callable[[], None]) -> dict[str, Any]:
-    winner, baseline, shipped = field
-    tested = list({trial.id: trial for trial in (shipped, baseline, winner) if trial}.values())
-    past_cut = bool(winner and baseline and _collapses(baseline, winner))
+def episode_steps(reading: Reading, origin: str) -> float:
+    """What to allow for an episode of a trial or baseline. Those that do not look fail about as soon as the probe."""
+    return min(reading.episode_steps, 2 * reading.length if origin in ("random", "constant") else math.inf)
+
+
+def _play_all(
+    ledger: Ledger, tested: list[Trial], pool: Pool, testing: Testing, past_cut: bool, tick: Callable[[], None]
+) -> list[Any]:
+    """Each plays the same episodes, and shares the spare steps so as to get through about as many."""
+    lengths = [episode_steps(testing.reading, trial.origin) for trial in tested]
+    affordable = testing.purse.spare / sum(lengths)
+    affordable = math.floor(affordable) if 1 <= affordable < math.inf else affordable
 
     def job(at: int) -> Job:
         trial, reading = tested[at], testing.reading
         turns = math.ceil((len(tested) - at) / pool.size)
         wide = 4 if reading.vector else 1
-        return Test(
+        test = Test(
             testing.role,
             reading,
             ledger.journal.blob(trial.id, "policy") or trial.agent,
@@ -58,8 +69,36 @@ def conclude(ledger: Ledger, field: Entrants, pool: Pool, testing: Testing, tick
             max((testing.end - now()) / turns, 0.25),
             testing.patience,
         )
+        return testing.purse.pay(test, affordable * lengths[at])
 
-    replies = run_jobs(pool, [partial(job, at) for at in range(len(tested))], testing.end + OVERTIME, tick)
+    jobs: Any = [partial(job, at) for at in range(len(tested))]
+    return run_jobs(pool, jobs, testing.end + OVERTIME, tick, testing.purse)
+
+
+def play_off(ledger: Ledger, field: Entrants, pool: Pool, testing: Testing, tick: Callable[[], None]) -> Entrants:
+    """Trials that were ranked in a model may only have found its errors, so the best few meet in the simulator."""
+    holders = ledger.journal.holders("policy")
+    rivals = [trial for trial in ledger.ranked() if trial.id in holders][:PLAY_OFF_TRIALS]
+    if len(rivals) < 2:
+        return field
+    replies = _play_all(ledger, rivals, pool, replace(testing, seeds=(*testing.seeds, 0)), False, tick)
+    pool.cancel_all()
+    played = [(trial, it.returns) for trial, it in zip(rivals, replies) if isinstance(it, Played) and len(it.returns)]
+    if len(played) < 2:
+        return field
+    shared = min(len(returns) for _, returns in played)
+    for trial, returns in played:
+        trial.details = trial.details | {"real_score": float(returns[:shared].mean())}
+        ledger.journal.write(trial)
+    winner = max((trial for trial, _ in played), key=lambda trial: trial.details["real_score"])
+    return field._replace(winner=winner, shipped=winner if field.shipped is field.winner else field.shipped)
+
+
+def conclude(ledger: Ledger, field: Entrants, pool: Pool, testing: Testing, tick: Callable[[], None]) -> dict[str, Any]:
+    winner, baseline, shipped = field
+    tested = list({trial.id: trial for trial in (shipped, baseline, winner) if trial}.values())
+    past_cut = bool(winner and baseline and _collapses(baseline, winner))
+    replies = _play_all(ledger, tested, pool, testing, past_cut, tick)
     doubts = [f"The final test failed. {reply.message}" for reply in replies if isinstance(reply, Failure)][:1]
     results = {trial.id: reply for trial, reply in zip(tested, replies) if isinstance(reply, Played)}
     ours, theirs, deployed = (results.get(trial.id, NOTHING_PLAYED) if trial else NOTHING_PLAYED for trial in field)
@@ -70,6 +109,11 @@ def conclude(ledger: Ledger, field: Entrants, pool: Pool, testing: Testing, tick
         doubts.append(
             "The simulator replays the history that the policy was trained on, so no episode is fresh and the "
             "score may flatter. Pass test= a simulator of later dates."
+        )
+    if testing.purse.capped and winner and len(gains) < FEWEST_TEST_EPISODES and not doubts:
+        doubts.append(
+            f"Only {len(gains)} test episodes fitted in the time and in max_steps={testing.purse.total}; a verdict "
+            f"needs {FEWEST_TEST_EPISODES}. Call autodo.evaluate on the policy when you can afford more."
         )
     verdict = judge(estimate(gains), len(gains), baseline.agent if baseline else "", doubts)
     if past_cut:

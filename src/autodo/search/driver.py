@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from autodo.clock import now
 from autodo.errors import InputError
-from autodo.search.host import Job
+from autodo.search.host import Errand, Job
 from autodo.search.pool import Pool
+from autodo.search.purse import Purse
 from autodo.search.strategy import Field, Strategy
 from autodo.search.trials import Failure, Trial
 
@@ -21,6 +22,7 @@ _HOPELESS_AFTER = 8
 class _Running(NamedTuple):
     trial: Trial
     retried: bool
+    errand: Errand | None = None
 
 
 class Driver:
@@ -29,6 +31,8 @@ class Driver:
         self._pool, self._tick = pool, tick
         self._running: dict[int, _Running] = {}
         self._replies: dict[int, Any] = {}
+        # Trials that wait for an errand which another has started. Each keeps a worker free.
+        self._held: list[_Running] = []
         self.last_error: str | None = None
         self.notes: list[str] = []
 
@@ -52,15 +56,15 @@ class Driver:
             # Without a clock, results are taken in the order asked, so that a run repeats exactly.
             ticket = min(self._replies if schedule.timed and self._replies else self._running)
             while ticket in self._replies:
-                self._record(self._running.pop(ticket), self._replies.pop(ticket), strategy)
+                self._record(self._running.pop(ticket), schedule.purse.settle(self._replies.pop(ticket)), strategy)
                 self._keep_busy(strategy)
                 ticket = min(self._running, default=0)
             self._tick()
 
     def _keep_busy(self, strategy: Strategy) -> None:
         schedule = self._schedule
-        while len(self._running) < (self._pool.capacity if schedule.timed else self._pool.size):
-            late = schedule.left < _SHORTEST_SLICE + 2 * schedule.costs.scoring
+        while len(self._running) + len(self._held) < (self._pool.capacity if schedule.timed else self._pool.size):
+            late = schedule.left < _SHORTEST_SLICE + 2 * schedule.costs.scoring or schedule.purse.ends_search
             if self._waiting and (not late or self._waiting[0].trial.id < 0):
                 entry = self._waiting.popleft()
             elif not late and (asked := strategy.ask()):
@@ -68,10 +72,22 @@ class Driver:
                 entry = _Running(asked[0], False)
             else:
                 return
-            self._running[self._pool.submit(*self._field.course.job(self._field, entry.trial))] = entry
+            job, silence = self._field.course.job(self._field, entry.trial)
+            errand = job if isinstance(job, Errand) else None
+            if errand and any(it.errand and it.errand.key == errand.key for it in self._running.values()):
+                self._held.append(entry)
+            else:
+                self._running[self._pool.submit(job, silence)] = entry._replace(errand=errand)
 
     def _record(self, entry: _Running, value: Any, strategy: Strategy) -> None:
         trial = entry.trial
+        if entry.errand:
+            self._waiting.extendleft(reversed(self._held))
+            self._held = []
+            if not isinstance(value, Failure):
+                entry.errand.deliver(self._ledger.journal, value)
+                self._waiting.appendleft(entry)
+                return
         if isinstance(value, Failure) and trial.id >= 0:
             self.last_error = value.message
         if not isinstance(value, Failure):
@@ -99,7 +115,9 @@ def every_trial_failed(message: str) -> InputError:
     return InputError(f"Every trial failed. {message}")
 
 
-def run_jobs(pool: Pool, jobs: list[Callable[[], Job]], until: float, tick: Callable[[], None]) -> list[Any]:
+def run_jobs(
+    pool: Pool, jobs: list[Callable[[], Job]], until: float, tick: Callable[[], None], purse: Purse | None = None
+) -> list[Any]:
     """Each job's reply, after one retry if it fails; None for any not done in time. Jobs are made as they start."""
     replies: list[Any] = [None] * len(jobs)
     waiting = deque((at, False) for at in range(len(jobs)))
@@ -110,8 +128,8 @@ def run_jobs(pool: Pool, jobs: list[Callable[[], Job]], until: float, tick: Call
             running[pool.submit(jobs[entry[0]]())] = entry
         if reply := pool.collect(min(TICK, until - now())):
             at, retried = running.pop(reply.ticket)
-            replies[at] = reply.value
-            if isinstance(reply.value, Failure) and reply.value.kind in ("error", "lost") and not retried:
+            replies[at] = value = purse.settle(reply.value) if purse else reply.value
+            if isinstance(value, Failure) and value.kind in ("error", "lost") and not retried:
                 waiting.append((at, True))
         tick()
     return replies

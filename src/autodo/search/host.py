@@ -1,6 +1,7 @@
 """A worker's side of the search: what it is sent once, and what it keeps between jobs."""
 
 import pickle
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -12,6 +13,7 @@ from autodo.evaluation.players import Rule, declared
 from autodo.problems.reading import Reading
 from autodo.problems.task import Task
 from autodo.problems.user_code import import_file_again
+from autodo.search.journal import Journal
 from autodo.search.trials import Failure
 
 
@@ -26,6 +28,19 @@ class Brought(NamedTuple):
 
 class Job(Protocol):
     def run(self, host: "Host") -> Any: ...
+
+
+class Errand(ABC):
+    """A job that must be done, once for each `key`, before a trial's own can be made."""
+
+    key: str
+
+    @abstractmethod
+    def run(self, host: "Host") -> Any: ...
+
+    @abstractmethod
+    def deliver(self, journal: Journal, reply: Any) -> None:
+        """Runs in the driver."""
 
 
 class Host:

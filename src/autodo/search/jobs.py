@@ -10,15 +10,20 @@ import numpy as np
 
 from autodo.agents import GradientAgent
 from autodo.agents.domains import Settings
+from autodo.agents.modelled import ModelBased
 from autodo.clock import Deadline, now, watchdog
+from autodo.dynamics.imagined import ModelTask
+from autodo.dynamics.replica import Replica, replica_from
 from autodo.errors import OutOfTime
 from autodo.evaluation.episodes import Played, play, play_waves
 from autodo.evaluation.estimates import FEWEST_TEST_EPISODES, differences, standard_error
 from autodo.evaluation.players import Player, PolicyPlayer, player_for
 from autodo.policy.policy import Policy, policy_from_bytes
+from autodo.problems.allowance import allowance
 from autodo.problems.probe import probe
 from autodo.problems.randomness import SEED_LIMIT, Purpose, generator
 from autodo.problems.reading import Reading
+from autodo.problems.task import Task
 from autodo.search.course import Sample
 from autodo.search.host import Host
 from autodo.search.schedule import PATIENCE_WITHOUT_CLOCK
@@ -27,28 +32,34 @@ from autodo.storage import Array
 from autodo.training import learner_for
 from autodo.training.baselines import best_constant, random_policy
 from autodo.training.learner import Slice
+from autodo.training.modelled import learner_in_model
 
 MOST_VALIDATION_EPISODES = 8192
 _SAMPLED_STEPS = 4000
+_WAVES_IN_AN_ALLOWANCE = 8
 
 
 @dataclass(frozen=True)
 class Probe:
     role: str
     time_limit: float | None
+    max_steps: float = math.inf
 
     def run(self, host: Host) -> Reading:
         if self.time_limit is None:
             watchdog.start(PATIENCE_WITHOUT_CLOCK)
         host.close()
-        task = probe(host.brought.problems[self.role], self.time_limit)
+        task = probe(host.brought.problems[self.role], self.time_limit, max_steps=self.max_steps)
         host.hold(self.role, task)
         return task.reading
 
 
 @dataclass(frozen=True)
 class Validation:
-    """Exactly `episodes`, or waves until `steps` or `seconds` are spent or the policy is clearly behind `rival`."""
+    """Exactly `episodes`, or waves until `steps` or `seconds` are spent or the policy is clearly behind `rival`.
+
+    With a `judge`, episodes are played in that model. `real_steps` of a job's allowance are put by for them.
+    """
 
     reading: Reading
     seed: int
@@ -56,6 +67,13 @@ class Validation:
     seconds: float
     rival: Array | None = None
     episodes: int | None = None
+    judge: bytes | None = None
+    real_steps: float = 0
+
+    def task(self, host: Host) -> Task:
+        if self.judge is None:
+            return host.task("train", self.reading)
+        return ModelTask(Replica.from_bytes(self.judge), like=self.reading)
 
     def play(self, host: Host, player: Player, deadline: Deadline, rival: Array | None = None) -> Played:
         rival, started = self.rival if rival is None else rival, now()
@@ -67,11 +85,16 @@ class Validation:
             spent = played.steps >= self.steps or now() - started > self.seconds / 2
             return not self.episodes and (spent or behind)
 
-        task, rng = host.task("train", self.reading), generator(Purpose.VALIDATION, self.seed)
-        episodes = self.episodes or MOST_VALIDATION_EPISODES
-        return play_waves(
-            task, player, rng, episodes, deadline, past_cut=True, plain=host.scores_plainly, enough=enough
-        )
+        task, rng = self.task(host), generator(Purpose.VALIDATION, self.seed)
+        episodes, plain = self.episodes or MOST_VALIDATION_EPISODES, host.scores_plainly and not self.judge
+        _narrow_waves(player, task)
+        return play_waves(task, player, rng, episodes, deadline, past_cut=True, plain=plain, enough=enough)
+
+
+def _narrow_waves(player: Player, task: Task) -> None:
+    """A wave that outlasts the allowance is dropped whole, so each must be a small part of it."""
+    lanes = task.steps_left / (_WAVES_IN_AN_ALLOWANCE * task.reading.episode_steps)
+    player.most_lanes = max(1, int(min(player.most_lanes, lanes)))
 
 
 def _outcome(played: Played, policy: Policy | None, started: float, **more: Any) -> Outcome:
@@ -99,7 +122,7 @@ class SimulatorBench:
     validation: Validation
 
     def sample(self, host: Host, policy: Policy, deadline: Deadline) -> Sample:
-        task, recorder = host.task("train", self.validation.reading), _Recorder(policy)
+        task, recorder = self.validation.task(host), _Recorder(policy)
         wanted = 1 if task.reading.slow else _SAMPLED_STEPS / task.reading.length
         seeds = generator(Purpose.EVALUATION, self.validation.seed).integers(SEED_LIMIT, size=math.ceil(wanted))
         with suppress(OutOfTime):
@@ -120,6 +143,7 @@ class Train:
     """`time_left` bounds the whole job; `seconds` or `steps` is the length of its training.
 
     `leading` is the leader's policy, to be scored again first: a few episodes can hide a rare failure.
+    `models` are those in which a model-based agent trains.
     """
 
     agent: str
@@ -134,24 +158,31 @@ class Train:
     time_left: float
     patience: float
     leading: bytes | None = None
+    models: tuple[bytes, ...] = ()
 
     def run(self, host: Host) -> Outcome:
         deadline, agent = Deadline(self.time_left), host.brought.agents[self.agent].configured(self.settings)
-        import_module("optax" if isinstance(agent, GradientAgent) else "cmaes")
+        import_module("optax" if isinstance(getattr(agent, "agent", agent), GradientAgent) else "cmaes")
         watchdog.start(self.patience)
         started, task = now(), host.task("train", self.validation.reading)
         validation, rechecked = self.validation, None
         if self.leading:
             leader = PolicyPlayer(policy_from_bytes(self.leading))
-            rechecked = replace(validation, rival=None).play(host, leader, Deadline(deadline.left / 4))
+            with allowance.keeping(allowance.left - validation.real_steps):
+                rechecked = replace(validation, rival=None).play(host, leader, Deadline(deadline.left / 4))
             validation = replace(validation, rival=rechecked.merits) if len(rechecked.merits) else validation
-        learner = learner_for(agent, task, generator(Purpose.TRAINING, *self.seeds))
+        rng = generator(Purpose.TRAINING, *self.seeds)
+        if isinstance(agent, ModelBased):
+            learner = learner_in_model(agent, replica_from(self.models), rng, task.reading)
+        else:
+            learner = learner_for(agent, task, rng)
         if self.checkpoint:
             learner.restore(self.checkpoint)
         # A slice may overrun, to finish a generation or a rollout, but not without bound.
         room = deadline.left - min(self.validation.seconds, deadline.left / 2)
         piece = Slice(self.seconds, self.steps, self.pace, Deadline(min(room, 2 * self.seconds + 3)))
-        learner.train(piece)
+        with allowance.keeping(validation.real_steps):
+            learner.train(piece)
 
         policy, *others = learner.policies()
         played = validation.play(host, PolicyPlayer(policy), deadline)
@@ -161,9 +192,10 @@ class Train:
                 gains = differences(theirs.merits, played.merits)
                 if len(gains) and gains.mean() > 2 * standard_error(gains):
                     policy, played = other, theirs
-        finished = self.steps == math.inf or piece.taken >= self.steps
+        finished = self.steps == math.inf or piece.progress >= 1
         checkpoint = learner.checkpoint() if self.keeps_checkpoint or not finished or not len(played.merits) else None
         outcome = _outcome(played, policy, started, checkpoint=checkpoint, steps=piece.taken, finished=finished)
+        outcome = outcome._replace(details=agent.details) if isinstance(agent, ModelBased) else outcome
         return outcome._replace(rechecked=rechecked and _outcome(rechecked, None, started))
 
 
@@ -180,14 +212,15 @@ class ScoreBaseline:
     def run(self, host: Host) -> Outcome:
         watchdog.start(self.patience)
         started, deadline, validation = now(), Deadline(self.time_left), self.validation
-        task, policy, piece = host.task("train", validation.reading), None, Slice()
+        task, policy, piece = validation.task(host), None, Slice()
         if self.kind == "constant":
             piece = Slice(
                 2 * validation.seconds,
                 3 * validation.steps,
                 deadline=Deadline(min(10 * validation.seconds, deadline.left / 4)),
             )
-            policy = best_constant(task, piece, generator(Purpose.TRAINING, validation.seed))
+            with allowance.keeping(validation.real_steps):
+                policy = best_constant(task, piece, generator(Purpose.TRAINING, validation.seed))
         elif self.kind == "random":
             policy = random_policy(task)
         player = player_for(self.name, policy or host.brought.rules[self.name], task)
@@ -222,6 +255,7 @@ class Test:
 
         rng = generator(Purpose.TEST, *self.seeds)
         plain = host.scores_plainly
+        _narrow_waves(player, task)
         return play_waves(
             task, player, rng, self.episodes, deadline, past_cut=self.past_cut, plain=plain, enough=enough
         )

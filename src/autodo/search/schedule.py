@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from autodo.clock import now
+from autodo.search.purse import Purse
 from autodo.search.trials import Order
 
 _SLICES_A_WORKER = 40
@@ -12,17 +13,21 @@ PATIENCE_WITHOUT_CLOCK = 60.0
 
 
 class Costs(NamedTuple):
-    """Seconds: the least that scoring a candidate takes, the final test, and the longest call of the user's code."""
+    """Seconds: the least that scoring a candidate takes, the final test, and the longest call of the user's code.
+
+    `purse` holds the real steps, where those are counted too.
+    """
 
     scoring: float = 0.0
     testing: float = 0.0
     slowest_call: float = 0.0
+    purse: Purse | None = None
 
 
 class Schedule:
     def __init__(self, time_limit: float | None, started: float, costs: Costs) -> None:
         self.timed, self.costs = time_limit is not None, costs
-        self.started = now()
+        self.started, self.purse = now(), costs.purse or Purse()
         self.unit = self.end = self.search_end = math.inf
         self.patience = PATIENCE_WITHOUT_CLOCK
         if time_limit is not None:
@@ -38,6 +43,15 @@ class Schedule:
 
     @property
     def elapsed_share(self) -> float:
+        return max(self._time_share, self.purse.searched_share)
+
+    @property
+    def short_of_steps(self) -> bool:
+        """Whether real steps are running out faster than time."""
+        return self.purse.searched_share > self._time_share
+
+    @property
+    def _time_share(self) -> float:
         return (now() - self.started) / max(self.search_end - self.started, 1e-9) if self.timed else 0.0
 
     @property

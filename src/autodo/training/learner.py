@@ -60,6 +60,9 @@ class Learner(ABC):
     def policies(self) -> Iterator[Policy]:
         """The policy to ship, then the same with its exploration if that is a choice."""
 
+    def imitate(self, situations: Array, choices: Array, deadline: Deadline) -> None:  # noqa: B027
+        """Start from what practice did, if this kind of learner can."""
+
     def checkpoint(self) -> bytes:
         return pack({"steps": self.steps}, {**named("seen", self.seen), **self._save()})
 

@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from autodo.agents.families import OnPolicyAgent, Rollouts
-from autodo.learning.distributions import log_probability
+from autodo.clock import Deadline
+from autodo.learning.distributions import imitation_error, log_probability
 from autodo.learning.moments import Moments
+from autodo.learning.networks import Sizes
+from autodo.learning.regression import fit_network
 from autodo.policy.network import forward
 from autodo.policy.policy import Policy
 from autodo.problems.stream import Stream, Transition
@@ -26,6 +29,7 @@ _RETURNS_MEMORY = 20_000
 _MOST_ROLLOUT_NUMBERS = 2**24
 # Short rollouts share one draw of noise and one update of the scaling among this many steps.
 _CHORE_STEPS = 256
+_IMITATION_UPDATES, _LEAST_IMITATED_SPREAD = 512, 0.02
 
 
 def advantages_of(errors: Array, ended: Array, decay: float) -> Array:
@@ -44,6 +48,14 @@ def _summed_backwards(sums: Any, carried: Any) -> Any:
     return sums
 
 
+@dataclass(frozen=True)
+class _ImitationLoss:
+    sizes: Sizes
+
+    def __call__(self, outputs: Any, choices: Any, xp: Any) -> Any:
+        return imitation_error(self.sizes, outputs, choices, None, False, xp)
+
+
 class OnPolicyLearner(GradientLearner):
     def __init__(self, agent: OnPolicyAgent, task: Task, rng: np.random.Generator) -> None:
         super().__init__(agent, task, rng, "parameters")
@@ -59,6 +71,15 @@ class OnPolicyLearner(GradientLearner):
         greedy = self.task.policy(self.seen.scaling(), self.actor.layers(of_actor), activation=self.agent.activation)
         yield greedy
         yield replace(greedy, mode="sampled", spread=self._spread(log_spread))
+
+    def imitate(self, situations: Array, choices: Array, deadline: Deadline) -> None:
+        """Noise starts no wider than practice's own, as nothing is known of what lies beyond it."""
+        features, count = self.inputs.encode(situations, self.seen.scaling()), self.sizes.quantities
+        of_actor, loss = self.agent.parts(self.sizes, self.weights)[0], _ImitationLoss(self.sizes)
+        of_actor[:] = fit_network(self.actor, loss, features, choices, of_actor, self.rng, _IMITATION_UPDATES, deadline)
+        spread = (self.actor(of_actor, features)[:, :count] - choices[:, :count]).std(axis=0)
+        np.minimum(self._log_spread, np.log(np.maximum(spread, _LEAST_IMITATED_SPREAD)), out=self._log_spread)
+        self.averaged[:], self.state = self.weights, self.state | {"parameters": self.weights.copy()}
 
     def values(self, features: Array) -> Array:
         """The critic's estimates, in the simulator's own units."""
@@ -104,6 +125,7 @@ class OnPolicyLearner(GradientLearner):
     def _rollout(self, piece: Slice) -> int:
         """Fewer steps than asked where memory is short, or a slow simulator would not finish two in a slice."""
         affordable = piece.seconds / 2 / max(self.task.reading.batched_step_seconds, 1e-9)
+        affordable = min(affordable, self.task.steps_left / 3)
         rollout = min(self.agent.rollout, _MOST_ROLLOUT_NUMBERS // max(self.sizes.features, self.sizes.outputs))
         while rollout > max(affordable, 8):
             rollout //= 2

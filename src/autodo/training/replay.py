@@ -49,7 +49,7 @@ class ReplayLearner(GradientLearner):
         length = min(length, self.memory.capacity // stream.count)
         # A slow simulator may not get through the usual warm-up in a whole slice.
         warm_up = min(agent.warm_up, piece.seconds / 3 / max(self.task.reading.batched_step_seconds, 1e-9))
-        owed = 0.0
+        warm_up, owed = min(warm_up, self.task.steps_left / 2), 0.0
         while piece.progress < 1:
             steps = self._collect(stream, length)
             self._count(piece, steps)

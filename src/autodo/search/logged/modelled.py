@@ -1,0 +1,110 @@
+"""Models for a log: each split's are fitted to its training part, and are never the one that estimates a policy."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from autodo.agents import OFFLINE, PPO, REGISTRY, Agent, ReplayAgent, named_agents
+from autodo.agents.domains import Settings
+from autodo.agents.modelled import ModelBased
+from autodo.clock import Deadline, now, watchdog
+from autodo.dynamics.fitting import Material
+from autodo.dynamics.replica import replica_from
+from autodo.errors import InputError
+from autodo.problems.randomness import Purpose, generator
+from autodo.search.host import Host
+from autodo.search.logged.jobs import LogBench, TrainOnLog, survey_of
+from autodo.search.modelled.choice import ModelChoice
+from autodo.search.modelled.shelf import FitModel
+from autodo.search.trials import Outcome
+from autodo.storage import Array
+from autodo.training.learner import Slice
+from autodo.training.modelled import learner_in_model
+
+# With less time, "auto" keeps to agents that need no model.
+FEWEST_SECONDS = 60
+VARIATIONS: list[Settings] = [
+    {"doubt_penalty": 0.1, "branching": 0.25},
+    {"doubt_penalty": 0.3, "branching": 0.25, "stray_penalty": 0.6},
+    {"pessimism": "stop", "branching": 0.25},
+    {"doubt_penalty": 0.03, "gamma": 0.95},
+]
+_FITTING_SHARE = 0.14
+_MOST_ROWS = 100_000
+
+
+def agents_for_log(agents: Any, choice: ModelChoice) -> dict[str, Agent]:
+    """Those that learn from the log itself, and online ones to train in its models."""
+    if choice.log:
+        raise InputError("A log in models seeds the model of a simulator. For a log, join the two tables.")
+    if not choice.forced:
+        return _direct(OFFLINE if agents is None else agents) | choice.wrapped({"ppo": PPO()} if agents is None else {})
+    if agents is None or not choice.direct:
+        direct = _direct(OFFLINE) if choice.direct else {}
+        return direct | choice.wrapped(named_agents(REGISTRY if agents is None else agents))
+    listed = list(agents) if isinstance(agents, Iterable) and not isinstance(agents, str) else [agents]
+    online = [it for it in listed if _is_agent(it, for_log=False)]
+    others = [it for it in listed if it not in online or _is_agent(it, for_log=True)]
+    return (_direct(others) if others else {}) | choice.wrapped(named_agents(online or listed))
+
+
+def _is_agent(wanted: Any, for_log: bool) -> bool:
+    try:
+        return bool(named_agents(wanted, for_log))
+    except InputError:
+        return False
+
+
+def _direct(agents: Any) -> dict[str, Agent]:
+    entered = named_agents(agents, for_log=True)
+    return {name: it.pinned(it.exploring) if isinstance(it, ReplayAgent) else it for name, it in entered.items()}
+
+
+@dataclass(frozen=True)
+class _Split:
+    bench: LogBench
+
+    def material(self, host: Host, rng: np.random.Generator) -> Material:
+        part, assessor = self.bench.experience(host).part, self.bench.assessor(host)
+        fitted, held = part.at_most(survey_of(host).most_rows(_MOST_ROWS)), assessor.scene.part
+        return Material(part.records, fitted.decisions, held.decisions, assessor.practice.draw, held.logged().mean())
+
+
+def model_key(kind: str, bench: LogBench) -> str:
+    return f"{kind} {bench.split}"
+
+
+def fitting_errand(key: str, bench: LogBench, time_limit: float) -> FitModel:
+    seconds, labels = _FITTING_SHARE * time_limit, {"split": bench.split}
+    return FitModel(key, key.split()[0], _Split(bench), (bench.split,), seconds, labels)
+
+
+@dataclass(frozen=True)
+class TrainInLogModel(TrainOnLog):
+    models: tuple[bytes, ...] = ()
+
+    def run(self, host: Host) -> Outcome:
+        deadline, started = Deadline(self.time_left), now()
+        agent, replica = host.brought.agents[self.agent].configured(self.settings), replica_from(self.models)
+        practice, actions = self.bench.assessor(host).practice, replica.model.inputs.actions
+        assert isinstance(agent, ModelBased)
+
+        def supports(situations: Array, rows: Array) -> Array:
+            return practice.supports(practice.habit(situations, None), actions.choices(rows))
+
+        watchdog.start(self.patience)
+        learner = learner_in_model(agent, replica, generator(Purpose.TRAINING, *self.seeds), supports=supports)
+        if self.checkpoint:
+            learner.restore(self.checkpoint)
+        else:
+            learner.imitate(replica.anywhere.situations, actions.choices(replica.actions), deadline)
+        piece = Slice(self.seconds, self.steps, self.pace, Deadline(min(deadline.left, 2 * self.seconds + 3)))
+        learner.train(piece)
+        policy, table = next(learner.policies()), survey_of(host).table
+        outcome = self.bench.score(host, table.tabulated(policy) if table else policy, deadline)
+        outcome = outcome._replace(details=(outcome.details or {}) | agent.details)
+        kept = learner.checkpoint() if self.keeps_checkpoint or not len(outcome.merits) else None
+        finished = self.steps == np.inf or piece.progress >= 1
+        return outcome._replace(checkpoint=kept, steps=piece.taken, seconds=now() - started, finished=finished)

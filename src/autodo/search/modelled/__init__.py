@@ -1,0 +1,1 @@
+"""Pipelines that train in a learnt model, for simulators and for logs."""
