@@ -31,16 +31,14 @@ def _encoded(inputs: Inputs, scaling: Scaling, situations: Any) -> Any:
         numbers = numbers - situations.columns(np.where(earlier, places - size, 0)) * earlier
     if inputs.hidden:
         numbers = numbers * ~np.isin(places, inputs.hidden)
-    parts = [np.clip(((numbers - scaling.shift) * scaling.factor).astype(np.float32), -10, 10)]
-    if len(inputs._categories):
-        sizes = inputs._sizes
-        options = np.concatenate([first + np.arange(count) for first, count in zip(inputs._first, sizes)])
-        is_option = situations.columns(np.repeat(inputs._categories, sizes)) == options
-        parts.append(is_option * np.repeat(inputs._heights, sizes).astype(np.float32))
-    if inputs.horizon and inputs.needs_step:
-        elapsed = np.minimum(situations.columns([inputs.numbers]) / (inputs.horizon - 1), 1).astype(np.float32)
-        ramps = elapsed * inputs._stages - np.arange(inputs._stages, dtype=np.float32)
-        parts += [np.clip(ramps, 0, 1) - 0.5, 3 * elapsed - 1.5]
+    parts = [scaling.standardised(numbers)]
+    if len(inputs.categories):
+        sizes = inputs.sizes
+        options = np.concatenate([first + np.arange(count) for first, count in zip(inputs.firsts, sizes)])
+        is_option = situations.columns(np.repeat(inputs.categories, sizes)) == options
+        parts.append(is_option * np.repeat(inputs.heights, sizes).astype(np.float32))
+    if inputs.needs_step:
+        parts += inputs.clock(situations.columns([inputs.numbers]))
     return np.hstack(parts)
 
 

@@ -15,10 +15,12 @@ import autodo
 OPSET, IR_VERSION = 19, 9
 _ARITHMETIC = {"add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "negative": "Neg", "rint": "Round"}
 _ARITHMETIC |= {"minimum": "Min", "maximum": "Max", "floor": "Floor", "absolute": "Abs", "log": "Log", "sin": "Sin"}
-_ARITHMETIC |= {"tanh": "Tanh", "sinh": "Sinh", "matmul": "MatMul"}
+_ARITHMETIC |= {"tanh": "Tanh", "exp": "Exp", "matmul": "MatMul"}
 _TESTS = {"equal": "Equal", "less": "Less", "less_equal": "LessOrEqual", "isnan": "IsNaN", "invert": "Not"}
 _TESTS |= {"greater": "Greater", "greater_equal": "GreaterOrEqual", "bitwise_and": "And", "bitwise_or": "Or"}
 _COMPOSED = {
+    # onnxruntime lacks these two for float64.
+    "sinh": lambda number: (np.exp(number) - np.exp(-number)) / 2,
     "cos": lambda angle: np.sin(angle + np.pi / 2),
     "remainder": lambda number, by: number - np.floor(number / by) * by,
     "divmod": lambda number, by: (np.floor(number / by), number % by),

@@ -108,13 +108,9 @@ class Model:
 
     def _rows(self, choices: list[Any]) -> Any:
         """As `Actions.rows`."""
-        actions, parts = self._actions, []
-        if actions.quantities:
-            units = choices.pop(0)
-            if not actions.bounded:
-                units = np.where(actions._open, np.sinh(2 * np.clip(units, -10, 10).astype(np.float32)), units)
-            parts.append(actions._legal(actions._centre + actions._reach * units))
+        actions = self._actions
+        parts = [actions.amounts(choices.pop(0))] if actions.quantities else []
         if actions.heads:
-            parts.append(np.hstack(choices) + actions._first_options)
+            parts.append(np.hstack(choices) + actions.first_options)
         laid_out: Any = np.hstack(parts)
         return laid_out.columns(np.argsort(np.argsort(actions.kinds != "number", kind="stable")))

@@ -33,8 +33,8 @@ class Actions(Codec):
         """Into quantities and heads."""
         self._quantity_columns = np.flatnonzero(self.kinds == "number")
         self._head_columns = np.flatnonzero(self.kinds != "number")
-        self._first_options = self.low[self._head_columns]
-        self._any_offset = bool(self._first_options.any())
+        self.first_options = self.low[self._head_columns]
+        self._any_offset = bool(self.first_options.any())
         self.quantities = len(self._quantity_columns)
         self.heads = tuple(int(size) for size in (self.high - self.low + 1)[self._head_columns])
         self.options = sum(self.heads)
@@ -48,7 +48,7 @@ class Actions(Codec):
 
         self._low, self._high = self.low[self._quantity_columns], self.high[self._quantity_columns]
         self._rounded = self.whole[self._quantity_columns]
-        self._any_rounded = bool(self._rounded.any())
+        self._any_rounded, self._all_rounded = bool(self._rounded.any()), bool(self._rounded.all())
         no_low, no_high = self._low < -_FAR, self._high > _FAR
         self._open = np.where(self._rounded, no_low | no_high, (self._low < -1e30) | (self._high > 1e30))
         self.bounded = not self._open.any()
@@ -57,6 +57,9 @@ class Actions(Codec):
         self._centre = np.where(self._open, anchor, (low + high) / 2)
         # The extra half at each end gives the extreme whole numbers their fair share.
         self._reach = np.where(self._open, 1, (high - low + self._rounded) / 2)
+        # As rows, since NumPy takes twice as long over one decision if it must broadcast.
+        self._centre, self._low, self._high = self._centre[None], self._low[None], self._high[None]
+        self._reach_row = self._reach[None]
 
     @property
     def grain(self) -> Array:
@@ -88,24 +91,26 @@ class Actions(Codec):
 
     def rows(self, choices: Array) -> Array:
         if not self.quantities:
-            return choices + self._first_options if self._any_offset else choices
-        units = choices[:, : self.quantities]
+            return choices + self.first_options if self._any_offset else choices
+        if not self.heads:
+            return self.amounts(choices)
+        rows = np.empty((len(choices), self.size))
+        rows[:, self._quantity_columns] = self.amounts(choices[:, : self.quantities])
+        rows[:, self._head_columns] = choices[:, self.quantities :] + self.first_options
+        return rows
+
+    def amounts(self, units: Any) -> Array:
+        """The quantities' part of `rows`."""
         if not self.bounded:
             # Without bounds the scale is unknown; sinh covers 0.1 and 10,000 within a few units.
             units = np.where(self._open, np.sinh(2 * np.clip(units, -10, 10)), units)
-        amounts = self._legal(self._centre + self._reach * units)
-        if not self.heads:
-            return amounts
-        rows = np.empty((len(choices), self.size))
-        rows[:, self._quantity_columns] = amounts
-        rows[:, self._head_columns] = choices[:, self.quantities :] + self._first_options
-        return rows
+        return self._legal(self._centre + self._reach_row * units.astype(np.float64))
 
     def choices(self, rows: Array) -> Array:
         """The inverse of `rows`."""
         units = (rows[:, self._quantity_columns] - self._centre) / np.maximum(self._reach, 1e-300)
         units = np.where(self._open, np.arcsinh(units) / 2, units)
-        return np.hstack([units, rows[:, self._head_columns] - self._first_options], dtype=np.float32)
+        return np.hstack([units, rows[:, self._head_columns] - self.first_options], dtype=np.float32)
 
     def legal_rows(self, rows: Array) -> Array:
         """Actions that a rule gave, with quantities rounded and clipped like a policy's."""
@@ -140,5 +145,5 @@ class Actions(Codec):
 
     def _legal(self, amounts: Array) -> Array:
         if self._any_rounded:
-            amounts = np.where(self._rounded, np.rint(amounts), amounts)
+            amounts = np.rint(amounts) if self._all_rounded else np.where(self._rounded, np.rint(amounts), amounts)
         return np.minimum(np.maximum(amounts, self._low), self._high)

@@ -125,7 +125,9 @@ class Codec:
             if blocks and len(numbers) != len(blocks[0]):
                 raise InputError(f"{field.name} has {len(numbers)} rows; other fields have {len(blocks[0])}.")
             blocks.append(numbers.reshape(len(numbers), math.prod(field.shape)))
-        return np.concatenate(blocks, axis=1)
+        # Converting from another type has made a copy already.
+        copied = self.is_one_array and isinstance(values, np.ndarray) and values.dtype != np.float64
+        return np.ascontiguousarray(blocks[0]) if copied else np.concatenate(blocks, axis=1)
 
     def batch(self, rows: Array) -> Any:
         """Rows as one batched value, typed as the space declares."""

@@ -5,7 +5,7 @@ number. *Features* are what a network takes: the situation's numbers standardise
 and a clock.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,10 @@ class Scaling(NamedTuple):
     shift: Array
     factor: Array
 
+    def standardised(self, numbers: Any) -> Any:
+        scaled = ((numbers - self.shift) * self.factor).astype(np.float32)
+        return np.minimum(np.maximum(scaled, _LEAST_FEATURE), _MOST_FEATURE)
+
 
 class Inputs:
     def __init__(self, observations: Codec, actions: Actions, horizon: int | None, history: int) -> None:
@@ -43,13 +47,14 @@ class Inputs:
         low = per_number(observations.low, actions.low)
         high = per_number(observations.high, actions.high)
         categories = np.flatnonzero(per_number(observations.kinds, actions.kinds) == "category")
-        self._categories = categories[high[categories] - low[categories] < MOST_ONE_HOT]
-        self._first = low[self._categories]
-        self._sizes = (high[self._categories] - self._first + 1).astype(int)
-        self._offsets = self.numbers + np.cumsum(self._sizes) - self._sizes
+        # The columns that are seen one-hot; for each, its first value, its count of values, and its first feature.
+        self.categories = categories[high[categories] - low[categories] < MOST_ONE_HOT]
+        self.firsts = low[self.categories]
+        self.sizes = (high[self.categories] - self.firsts + 1).astype(int)
+        self.offsets = self.numbers + np.cumsum(self.sizes) - self.sizes
         # One of many categories must stand out beside the standardised numbers.
-        self._heights = np.clip(np.sqrt(self._sizes) / 2, 1, 3)
-        self._clock_start = self.numbers + int(self._sizes.sum())
+        self.heights = np.clip(np.sqrt(self.sizes) / 2, 1, 3)
+        self._clock_start = self.numbers + int(self.sizes.sum())
         self._stages = min(horizon - 1, CLOCK_STAGES) if horizon else 0
         self.features = self._clock_start + (self._stages + 1 if self.needs_step else 0)
         if self.features > MOST_NUMBERS:
@@ -82,24 +87,24 @@ class Inputs:
         return numbers
 
     def encode(self, situations: Array, scaling: Scaling) -> Array:
-        shift, factor = scaling
-        numbers = ((self.raw_numbers(situations) - shift) * factor).astype(np.float32)
-        numbers = np.minimum(np.maximum(numbers, _LEAST_FEATURE), _MOST_FEATURE)
+        numbers: Array = scaling.standardised(self.raw_numbers(situations))
         if self.features == self.numbers:
             return numbers
         features = np.zeros((len(situations), self.features), np.float32)
         features[:, : self.numbers] = numbers
-        if len(self._categories):
-            index = (situations[:, self._categories] - self._first).astype(int)
-            known = (index >= 0) & (index < self._sizes)
-            features[np.arange(len(situations))[:, None], self._offsets + index * known] = known * self._heights
-        if self.horizon and self.needs_step:
-            # Beside the fraction elapsed, ramps that switch on in turn make "stop from step 10" a linear rule.
-            elapsed = np.minimum(situations[:, -1:] / (self.horizon - 1), 1).astype(np.float32)
-            ramps = elapsed * self._stages - np.arange(self._stages, dtype=np.float32)
-            features[:, self._clock_start : -1] = np.minimum(np.maximum(ramps, 0), 1) - 0.5
-            features[:, -1:] = 3 * elapsed - 1.5
+        if len(self.categories):
+            index = (situations[:, self.categories] - self.firsts).astype(int)
+            known = (index >= 0) & (index < self.sizes)
+            features[np.arange(len(situations))[:, None], self.offsets + index * known] = known * self.heights
+        if self.needs_step:
+            features[:, self._clock_start : -1], features[:, -1:] = self.clock(situations[:, -1:])
         return features
+
+    def clock(self, steps: Any) -> tuple[Any, Any]:
+        """Ramps that switch on in turn, which make "stop from step 10" a linear rule, and the fraction elapsed."""
+        elapsed = np.minimum(steps / ((self.horizon or 0) - 1), 1).astype(np.float32)
+        ramps = elapsed * self._stages - np.arange(self._stages, dtype=np.float32)
+        return np.minimum(np.maximum(ramps, 0), 1) - 0.5, 3 * elapsed - 1.5
 
 
 def inputs_for(observation: Description, action: Description, horizon: int | None, history: int) -> Inputs:

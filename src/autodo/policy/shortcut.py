@@ -1,7 +1,6 @@
 """Quicker ways to a network's outputs, for a single observation and for very many."""
 
 import math
-from copy import copy
 from typing import Any
 
 import numpy as np
@@ -38,8 +37,7 @@ class Shortcut:
         # NumPy adds arrays of one shape twice as fast as it broadcasts.
         self._scaling = Scaling(*(part.reshape(1, -1) for part in scaling))
         self._layers = [(weights, bias.reshape(1, -1)) for weights, bias in body.layers]
-        self._numbers_only = copy(inputs)
-        self._numbers_only.features = inputs.numbers
+        self._shown = ~np.isin(np.arange(inputs.numbers), inputs.hidden) if inputs.hidden else None
         self._categories = np.flatnonzero(inputs.observations.kinds == "category").tolist()
         self._kept: dict[Any, Array] = {}
 
@@ -48,10 +46,11 @@ class Shortcut:
         if inputs.needs_step and not self._categories and (steps == steps[0]).all():
             (weights, bias), clock = layers[0], inputs.encode(situations[:1], self._scaling)[:, inputs.numbers :]
             layers[0] = weights[: inputs.numbers], bias + clock @ weights[inputs.numbers :]
-            inputs = self._numbers_only
-        features = inputs.encode(situations, self._scaling)
+            features = self._scaling.standardised(inputs.raw_numbers(situations))
+        else:
+            features = inputs.encode(situations, self._scaling)
         if len(features) % _BLOCK == 0 and all(weights.size <= _SMALL for weights, _ in layers):
-            features = features.reshape(-1, _BLOCK, inputs.features)
+            features = features.reshape(-1, _BLOCK, features.shape[1])
         outputs: Array = forward(layers, self._activation, features, _Bulk)
         return outputs.reshape(len(situations), -1)
 
@@ -61,9 +60,7 @@ class Shortcut:
         rest = self._kept.get(self._key(numbers, step))
         if rest is None or not math.isfinite(sum(numbers)):
             return None
-        situation = np.zeros((1, len(numbers) + 1))
-        situation[0, :-1] = row
-        features = self._numbers_only.encode(situation, self._scaling)
+        features = self._scaling.standardised((row if self._shown is None else row * self._shown)[None])
         if rest.size:
             features = np.concatenate((features, rest), axis=1)
         outputs: Array = forward(self._layers, self._activation, features)

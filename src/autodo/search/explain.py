@@ -1,6 +1,7 @@
 """After the test: describe the policy that ships, distil it into a small tree, and score that on validation."""
 
 import base64
+import math
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -26,6 +27,7 @@ _MOST_DECISIONS = 4000
 _MOST_CELLS = 4_000_000
 _LISTED_INPUTS, _ASKED_INPUTS, _SHOWN_INPUTS = 12, 12, 4
 _LONGEST_EXAMPLE = 64
+_LESSONS = 8
 # For a reply to travel back.
 _RETURN_SECONDS = 0.05
 # An adaptive policy's kernels are compiled when one first acts on a machine.
@@ -78,14 +80,20 @@ class Describe:
     def _distilled(
         self, host: Host, policy: Policy, sample: Sample, taken: Array, terms: list[Term], deadline: Deadline
     ) -> tuple[Tree, Policy]:
-        tree, simple = distil(policy, terms, sample.situations, taken)
-        if not self.logged and terms:
-            # The tree strays where the policy never goes, and is taught what to do there (Ross et al., 2011).
-            with suppress(OutOfTime):
-                more = some_of(self.bench.sample(host, simple, Deadline(deadline.left / 3)), _rows_for(policy))
+        """A tree strays where the policy never goes, and is taught what to do there (Ross et al., 2011)."""
+        situations, lessons = sample.situations, Deadline(deadline.left / 2)
+        latest, tried = distil(policy, terms, situations, taken), []
+        rounds = 0 if self.logged or not terms else _LESSONS if self.time_left < math.inf else 1
+        with suppress(OutOfTime):
+            for _ in range(rounds):
+                played = self.bench.sample(host, latest[1], lessons)
+                lessons.check()
+                tried.append((played.rewards.sum() / np.sum(played.situations[:, -1] == 0), latest))
+                more = some_of(played, _rows_for(policy) // 3)
+                situations = np.vstack([situations, more.situations])
                 taken = np.vstack([taken, decided(policy, more.situations, more.mask)])
-                return distil(policy, terms, np.vstack([sample.situations, more.situations]), taken)
-        return tree, simple
+                latest = distil(policy, terms, situations, taken)
+        return max(tried, key=lambda entry: entry[0])[1] if len(tried) > 1 else latest
 
 
 @dataclass(frozen=True)

@@ -119,15 +119,14 @@ def _questions(inputs: Inputs, scaling: Scaling, term: Term, situations: Array) 
     values = situations[:, column]
     if term.codec is None:
         steps = _thresholds(values)
-        between = inputs.begin(np.zeros((len(steps), inputs.observations.size)), steps + 0.5)
-        for step, elapsed in zip(steps, inputs.encode(between, scaling)[:, -1]):
+        for step, elapsed in zip(steps, inputs.clock(steps[:, None] + 0.5)[1][:, 0]):
             yield Question(inputs.features - 1, elapsed, name, figure(step))
-    elif column in inputs._categories:
-        at = int(np.searchsorted(inputs._categories, column))
+    elif column in inputs.categories:
+        at = int(np.searchsorted(inputs.categories, column))
         labels, counts = np.unique(values, return_counts=True)
         for label in labels[np.argsort(-counts, kind="stable")[:_MOST_LABELS]]:
-            if 0 <= (index := int(label - inputs._first[at])) < inputs._sizes[at]:
-                yield Question(int(inputs._offsets[at]) + index, 0.5, name, term.say(label), of_label=True)
+            if 0 <= (index := int(label - inputs.firsts[at])) < inputs.sizes[at]:
+                yield Question(int(inputs.offsets[at]) + index, 0.5, name, term.say(label), of_label=True)
     elif not term.is_amount:
         # A flag, or one of so many categories that a policy sees it as a number, which no rule could put into words.
         if term.codec.kinds[term.place] != "category":
