@@ -68,6 +68,7 @@ def _changed(array, place, value):
         ({"rewards": _changed(np.ones((3, 2)), (2, 0), np.nan)}, "reward of state 2, action 0 is nan"),
         ({"counts": np.ones((2, 3, 3))}, r"shape \(2, 3, 3\).*Swap"),
         ({"counts": [[[1, 1], [1]]]}, "counts must be an array of numbers"),
+        ({"counts": [[[1, "N/A"]], [[1, 1]]]}, r"counts\[0, 0, 1\] is 'N/A'"),
         ({"rewards": np.ones((3, 3))}, r"rewards has shape \(3, 3\)"),
         ({"start": 3}, "start state 3 is not known"),
         ({"start": [1, -1, 1]}, "a chance for each"),
@@ -101,6 +102,7 @@ def test_a_table_gives_labels_counts_and_rewards(tmp_path):
         ("worn,run,worn,1,", "worn,run,worn,,", "'count' is blank in row 4"),
         ("worn,run,worn,1,", "worn,run,worn,few,", "'count' is 'few' in row 4"),
         ("worn,run,worn", "worn,run,broken", "no next state for state 'broken', action 'run'"),
+        ("new,fix", "new,Fix", "The actions are 'run', 'Fix', 'fix'"),
         ("worn,fix,worn", "worn,fix,new", "Rows 5 and 6 are both for"),
     ],
 )

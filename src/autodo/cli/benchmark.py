@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -92,8 +92,10 @@ def benchmark(
             options["progress"] = lambda done, total: bar.update(task, completed=done, total=total)
             result = autodo.benchmark(believed, truth, out=folder, **options)
     finally:
-        if not out and not any(folder.iterdir()):
-            folder.rmdir()
+        if not out:
+            with suppress(OSError):
+                folder.rmdir()
+                folder.parent.rmdir()
     if as_json:
         print(json.dumps(result.to_dict(*bounds) | {"out": str(folder)}))
         return

@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 # A kernel cannot be interrupted, so it is given about this much work at a time.
 _SECONDS_A_CALL = 0.1
 _FIRST_WAVE = 32
-# A step of an agent in Python costs about as much as this many imagined steps.
-_EFFORT_IN_PYTHON = 200
+# Effort is counted in imagined steps. These are what a step in Python costs, and how much planning one pays for.
+_EFFORT_IN_PYTHON, _ENTRIES_AN_EFFORT = 200, 50
 
 
 def mdp_seed(purpose: Purpose, *keys: int) -> int:
@@ -70,7 +70,8 @@ class Arena:
         return values
 
     def player(self, strategy: Strategy) -> "KernelPlayer":
-        return KernelPlayer(self, strategy.mind(self.knowledge), strategy.effort)
+        effort = strategy.effort + len(self.prior.counts.keys) // _ENTRIES_AN_EFFORT
+        return KernelPlayer(self, strategy.mind(self.knowledge), effort)
 
     def guest(self, name: str, candidate: Any, in_place: bool = False) -> Player:
         """A policy, which brings its own prior and plays as it would after `reset`, or a user's rule."""

@@ -141,6 +141,6 @@ class PriorCourse(Course):
         verdict = judge(estimate(gains), len(gains), name, doubts)
         if winner and shipped is not winner:
             verdict.reasons.append(f"The {shipped.agent} baseline beat every trial on validation, so it is the policy.")
-        elif formula := shipped.details.get("formula"):
+        elif winner and (formula := winner.details.get("formula")):
             verdict.reasons.append(f"The policy's formula is {formula}.")
         return findings(shipped, deployed, name, theirs, estimate(gains), verdict)

@@ -60,6 +60,9 @@ class Labels:
             return f"The {self.what}s are the numbers 0 to {len(self) - 1}."
         if not self._columns and (close := difflib.get_close_matches(str(label)[:200], map(str, self.values), 1)):
             return f"Did you mean {close[0]!r}?"
+        return self.listing()
+
+    def listing(self) -> str:
         more = f" and {len(self) - _SHOWN:,} more" if len(self) > _SHOWN else ""
         return f"The {self.what}s are {', '.join(map(repr, self.values[:_SHOWN]))}{more}."
 

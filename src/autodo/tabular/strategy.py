@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 # Each is a module of this package with a function `build`.
 KINDS = ("index", "lookahead", "committee", "bamcp", "bfs3", "sboss")
+_PLAIN_PLAN = {"strength": 1, "count_bonus": 0, "spread_bonus": 0}
 
 
 class Knowledge(NamedTuple):
@@ -58,8 +59,14 @@ class Strategy:
 
     @property
     def formula(self) -> str | None:
-        """The formula whose highest value is played, if there is one."""
-        return readable(self.settings["formula"]) if "formula" in self.settings else None
+        """The formula whose highest value is played, if there is one, with whatever changes the plan behind X0."""
+        if "formula" not in self.settings:
+            return None
+        changed = [
+            f"{name} {self.settings[name]:g}" for name, it in _PLAIN_PLAN.items() if self.settings.get(name, it) != it
+        ]
+        plan = f", where X0 is planned with {', '.join(changed)}".replace("_", " ") if changed else ""
+        return readable(self.settings["formula"]) + plan
 
 
 def by_formula(formula: str, **settings: float) -> Strategy:

@@ -44,7 +44,7 @@ class Prepare:
     seed: int
 
     def run(self, host: Host) -> Prepared:
-        contestant, arena, policy = host.brought.rules[self.entry], arena_of(host), None
+        contestant, arena, policy, formula = host.brought.rules[self.entry], arena_of(host), None, None
         if isinstance(contestant, BayesAgent):
             study = Study.of(arena, self.seed, tuning=arena_of(host, self.tuning))
             _warm_up(contestant, study)
@@ -53,11 +53,12 @@ class Prepare:
             player: Player = arena.player(strategy)
             seconds = time.process_time() - started
             policy = AdaptivePolicy(arena.prior, strategy, arena.states, arena.actions)
+            formula = strategy.formula if contestant.trains else None
         else:
             trained, seconds = _trained(host, self.entry, self.seed)
             player = arena.guest(self.entry, trained)
         mdps = affordable(player, arena.horizon, _EFFORT_A_JOB, 1, _MOST_MDPS_A_JOB)
-        return Prepared(policy.to_bytes() if policy else None, seconds, mdps, policy.formula if policy else None)
+        return Prepared(policy.to_bytes() if policy else None, seconds, mdps, formula)
 
 
 def _warm_up(agent: BayesAgent, study: Study) -> None:

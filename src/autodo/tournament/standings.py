@@ -21,7 +21,7 @@ CRITICAL_Z = 1.96
 class Record(NamedTuple):
     """One configuration. `merit` is its score on the tuning MDPs, and `returns` are on the test MDPs.
 
-    `offline` is CPU seconds in all, and `online` CPU seconds a decision.
+    `formula` is one that was found offline. `offline` is CPU seconds in all, and `online` CPU seconds a decision.
     """
 
     algorithm: str
@@ -42,7 +42,7 @@ class Record(NamedTuple):
             f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}"
             for name, value in self.settings.items()
         ]
-        return ", ".join(settings + [self.formula or ""] * (self.formula not in (None, "0", "X0")))
+        return ", ".join(settings + ([self.formula] if self.formula else []))
 
 
 def paired_z(ours: Array, theirs: Array) -> float:
@@ -74,7 +74,7 @@ class Benchmark:
         source = "the prior" if self.tuned_on == "prior" else "the test distribution"
         return (
             f"{case} case: prior {self.prior}, tested on {len(self.optimal_values):,} MDPs from {self.test}, "
-            f"{self.horizon:,} steps each. Settings were tuned on {self.tuning_mdps:,} other MDPs from {source}. "
+            f"{self.horizon:,} steps each. Settings were tuned on {self.tuning_mdps:,} or more other MDPs from {source}. "
             "Intervals are 95%; times are CPU time."
         )
 

@@ -20,6 +20,7 @@ from autodo.tabular.strategy import Strategy
 
 # Training stops a try where the discount has fallen this far: what follows hardly ever changes a ranking.
 _WEIGHT_WORTH_TRAINING_ON = 0.01
+_ENTRY_STEPS_A_PIECE = 8_000_000
 
 
 def prior_strength() -> Any:
@@ -42,6 +43,11 @@ class Study:
     @property
     def steps(self) -> int:
         return min(self.arena.horizon, self.arena.prior.steps_until(_WEIGHT_WORTH_TRAINING_ON))
+
+    @property
+    def batch(self) -> int:
+        """The most tries in one piece of work, which no deadline can cut short."""
+        return min(max(_ENTRY_STEPS_A_PIECE // (len(self.tuning.truth.counts.keys) * self.steps), 1), 256)
 
     def tries(self, player: KernelPlayer, first: int, count: int) -> Array:
         """Steadied returns. Players given the same numbers meet the same MDPs and noise."""

@@ -7,6 +7,7 @@ from autodo.agents.agent import tuned
 from autodo.agents.bayes.base import BayesAgent, Learner, Study
 from autodo.agents.domains import Choice, LogUniform, Settings
 from autodo.agents.online.cma import CMAES
+from autodo.evaluation.bayes import KernelPlayer
 from autodo.problems.randomness import SEED_LIMIT
 from autodo.storage import Array
 from autodo.tabular.model import Model
@@ -14,7 +15,7 @@ from autodo.tabular.strategy import Strategy, by_formula
 
 _MEMBERS = 12
 # Early generations tell good from bad on a few MDPs; later ones need many to tell good from better.
-_FIRST_MDPS, _GROWTH, _MOST_MDPS, _MDPS_AT_ONCE = 64, 1.07, 4096, 256
+_FIRST_MDPS, _GROWTH, _MOST_MDPS = 64, 1.07, 4096
 _SURVEY_MDPS = 256
 _SETTINGS = 3
 
@@ -64,6 +65,7 @@ class _Evolution(Learner):
     def __init__(self, agent: OPPSCS, study: Study, state: dict[str, Array]) -> None:
         self._agent, self._study, self._terms = agent, study, _terms(study.arena.prior, agent.features)
         self.state = state or {"generation": np.array(0), "first": np.array(0), "tries": np.array(0)}
+        self._player: KernelPlayer | None = None
         if not state:
             self._await(_landmarks(_SETTINGS + len(self._terms)), np.zeros(_SETTINGS + len(self._terms)))
 
@@ -77,9 +79,10 @@ class _Evolution(Learner):
         wanted = int(min(_FIRST_MDPS * _GROWTH ** min(generation, 1000), _MOST_MDPS)) if generation else _SURVEY_MDPS
         member = int(np.argmax(state["played"] < wanted))
         done = int(state["played"][member])
-        count = min(wanted - done, _MDPS_AT_ONCE)
-        player = self._study.tuning.player(self._strategy_at(state["members"][member]))
-        state["totals"][member] += self._study.tries(player, int(state["first"]) + done, count).sum()
+        count = min(wanted - done, self._study.batch)
+        if not (done and self._player):
+            self._player = self._study.tuning.player(self._strategy_at(state["members"][member]))
+        state["totals"][member] += self._study.tries(self._player, int(state["first"]) + done, count).sum()
         state["played"][member] += count
         state["tries"] = state["tries"] + count
         if state["played"][-1] == wanted:

@@ -13,7 +13,7 @@ from autodo.tabular.formulas import distinct_formulas, models_in
 from autodo.tabular.strategy import Strategy, by_formula
 
 # Choosing an arm costs more than pulling it, so a round takes several arms and adds a share to the pulls of each.
-_ARMS_A_ROUND, _GROWTH, _MOST_PULLS_AT_ONCE = 1 / 32, 1 / 8, 256
+_ARMS_A_ROUND, _GROWTH = 1 / 32, 1 / 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +61,7 @@ class _Bandit(Learner):
             ranked = np.argsort(BANDITS[self._agent.bandit](self._arms(pulls > 0)), kind="stable")
             self._chosen = ranked[-1 - int(_ARMS_A_ROUND * len(pulls)) :].tolist()
         arm = self._chosen.pop()
-        count = int(min(1 + _GROWTH * pulls[arm], _MOST_PULLS_AT_ONCE, self._left))
+        count = int(min(1 + _GROWTH * pulls[arm], self._study.batch, self._left))
         payoffs, (low, high) = self._pull(self._formulas[arm], int(pulls[arm]), count), self.state["range"]
         self.state["sums"][:, arm] += count, payoffs.sum(), payoffs @ payoffs
         self.state["range"][:] = min(low, payoffs.min()), max(high, payoffs.max())

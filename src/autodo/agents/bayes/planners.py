@@ -74,7 +74,8 @@ class Formula(BayesAgent):
 
     def check(self) -> None:
         super().check()
-        tokens_of(self.formula)
+        for formula in getattr(self.formula, "options", [self.formula]):
+            tokens_of(formula)
 
     def strategy(self, study: Study) -> Strategy:
         return by_formula(self.formula, strength=self.strength)

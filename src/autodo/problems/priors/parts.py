@@ -50,6 +50,8 @@ class Parts(NamedTuple):
         possible = Entries(keys[counts > 0], counts[counts > 0])
         if (empty := np.bincount(possible.keys // size, minlength=size * len(self.actions)) == 0).any():
             others = f" The same goes for {empty.sum() - 1:,} more." if empty.sum() > 1 else ""
+            # A misspelt label makes a state or action of its own, with most of its rows missing.
+            others += "".join(f" {it.listing()}" for it in (self.states, self.actions) if not it.are_numbers)
             raise InputError(
                 f"There is no next state for {self.pair(int(empty.argmax()))}.{others} Give every state and action a "
                 "positive count; a final state, or an action that does nothing, leads back to the same state."
@@ -91,12 +93,13 @@ def labelled(given: Any, size: int, what: str) -> Labels:
 
 def as_numbers(name: str, values: Any) -> Array:
     try:
-        array = np.asarray(values)
-        if array.dtype.kind not in "biufO":
-            raise TypeError
-        return array.astype(float, copy=False)
-    except (TypeError, ValueError, OverflowError):
+        if (array := np.asarray(values)).dtype.kind in "biufO":
+            return array.astype(float, copy=False)
+        cells = np.ndenumerate(np.array(values, object))
+        place, cell = next(it for it in cells if not isinstance(it[1], numbers.Real))
+    except (TypeError, ValueError, OverflowError, StopIteration):
         raise InputError(f"{name} must be an array of numbers whose rows are all of one length.") from None
+    raise InputError(f"{name}{list(place) if place else ''} is {cell!r:.80}. It must be a number.")
 
 
 def from_arrays(counts: Any, rewards: Any, states: Any = None, actions: Any = None) -> Parts:
