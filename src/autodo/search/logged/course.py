@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from autodo.agents import OFFLINE, Agent, OfflineAgent, ReplayAgent, named_agents
+from autodo.agents import Agent, OfflineAgent
 from autodo.agents.domains import Settings
+from autodo.agents.modelled import ModelBased
 from autodo.clock import Deadline, now
 from autodo.errors import InputError
 from autodo.evaluation.estimates import UNKNOWN, Estimate, Verdict
@@ -27,9 +28,12 @@ from autodo.search.driver import run_jobs
 from autodo.search.host import Brought, Job
 from autodo.search.ledger import Entrants
 from autodo.search.logged.jobs import Learn, LogBench, ScoreLogBaseline, Tested, TestOnLog, TrainOnLog, assessor_for
+from autodo.search.logged.modelled import TrainInLogModel, agents_for_log, models_for, with_models
 from autodo.search.logged.portfolio import portfolio
 from autodo.search.logged.sharing import shared
 from autodo.search.logged.verdict import PRACTICE, Hearing, evidence_of, verdict_of
+from autodo.search.modelled.choice import model_choice
+from autodo.search.modelled.shelf import FitModel, Shelf
 from autodo.search.schedule import Costs
 from autodo.search.strategy import Field
 from autodo.search.trials import Failure, Order, Trial
@@ -43,18 +47,25 @@ _ROWS_A_SECOND, _FEWEST_ROWS, _MOST_ROWS = 250, 8000, 30_000
 _SECONDS_A_ROW, _SECONDS_FOR_ROLLOUTS = 1.5e-5, 0.4
 # The test is what makes a result, so it may run late rather than be lost.
 _OVERTIME = 10.0
+# With less, only agents that need no model enter, unless models are named.
+_SECONDS_FOR_MODELS = 60
 
 
 def log_course(log: Log, test: Any, agents: Any, rules: dict[str, Rule], models: Any, max_steps: Any) -> Course:
     if max_steps is not None:
         raise InputError("max_steps caps a simulator's steps, and a log has none. Leave it out.")
     logs = {"train": log} | ({} if test is None else {"test": log.read_alike(test)})
-    entered = named_agents(OFFLINE if agents is None else agents, for_log=True)
-    entered = {name: it.pinned(it.exploring) if isinstance(it, ReplayAgent) else it for name, it in entered.items()}
-    return LogCourse(Brought(logs, rules, entered), agents is not None)
+    choice = model_choice(models)
+    return LogCourse(
+        Brought(logs, rules, agents_for_log(agents, choice, log.records)), agents is not None, choice.forced
+    )
 
 
 class LogCourse(Course):
+    def __init__(self, brought: Brought, agents_named: bool, models_named: bool = False) -> None:
+        super().__init__(brought, agents_named)
+        self._modelled = models_named
+
     @cached_property
     def _mark(self) -> str:
         return super().fingerprint()
@@ -75,6 +86,7 @@ class LogCourse(Course):
     def read(self, call: Call) -> Costs:
         log, journal, limit = self.brought.problems["train"], call.journal, call.time_limit or math.inf
         self.agents()
+        (shelf := Shelf(journal)).clear_if_stale()
         if not (journal.fact("reading") and journal.blob(_KEEPER, "practice") is not None):
             self._learn_instruments(call)
         reading, self._limit = journal.fact("reading"), limit
@@ -82,6 +94,8 @@ class LogCourse(Course):
         self._bench, self._tabular = LogBench(instruments, reading["rows"], self._mark), reading["tabular"]
         with journal.transaction():
             journal.note(summary={**log.summary, "kind": "log", "problem": log.name})
+            shelf.list(shelf.qualities)
+        self._modelled |= bool(instruments.model) and limit >= _SECONDS_FOR_MODELS
 
         def seconds(most_rows: int) -> float:
             rows = min(len(log.records) / 5, most_rows if instruments.basis else 20 * most_rows)
@@ -93,14 +107,17 @@ class LogCourse(Course):
         return Costs(seconds(reading["rows"]), min(0.3 + turns * seconds(2 * reading["rows"]), 0.3 * limit), 10.0)
 
     def agents(self) -> dict[str, Agent]:
-        return self._suited_to(self.brought.problems["train"].records.inputs.actions)
+        suited = self._suited_to(self.brought.problems["train"].records.inputs.actions)
+        return {name: it for name, it in suited.items() if self._modelled or not isinstance(it, ModelBased)}
 
     def baselines(self) -> list[tuple[str, str]]:
         return [(PRACTICE, "practice"), *((name, name) for name in ("imitation", "constant", "random"))]
 
     def portfolio(self, field: Field) -> list[tuple[str, Settings]]:
         records = self.brought.problems["train"].records
-        return portfolio(field.agents, self.agents_named, records, self._tabular, self._limit)
+        direct = {name: it for name, it in field.agents.items() if not isinstance(it, ModelBased)}
+        entries = portfolio(direct, self.agents_named, records, self._tabular, self._limit)
+        return with_models(entries, field.agents, records)
 
     def job(self, field: Field, trial: Trial) -> tuple[Job, float]:
         schedule, order = field.schedule, trial.order or Order()
@@ -109,8 +126,15 @@ class LogCourse(Course):
                 trial.origin, trial.agent, self._bench, schedule.baseline_seconds, schedule.patience
             ), math.inf
         checkpoint, nested = field.ledger.journal.blob(trial.id, "checkpoint"), trial.origin == "nested"
-        seconds, steps, pace = schedule.length(order, trial.steps if checkpoint else 0, OfflineAgent.stride)
-        job = TrainOnLog(
+        # A pipeline's seed is its split. "auto" compares all its trials on the same episodes instead.
+        bench, agent = replace(self._bench, split=trial.seed if nested else 0), field.agents[trial.agent]
+        models = models_for(agent.configured(trial.settings), bench, Shelf(field.ledger.journal), self._limit)
+        if isinstance(models, FitModel):
+            return models, math.inf
+        stride = agent.stride if models else OfflineAgent.stride
+        seconds, steps, pace = schedule.length(order, trial.steps if checkpoint else 0, stride)
+        kind: Any = partial(TrainInLogModel, models=models) if models else TrainOnLog
+        job = kind(
             trial.agent,
             trial.settings,
             (field.seed, trial.seed, trial.steps),
@@ -120,8 +144,7 @@ class LogCourse(Course):
             math.inf if order.steps else order.units,
             pace,
             keeps_checkpoint=not nested,
-            # A pipeline's seed is its split. "auto" compares all its trials on the same episodes instead.
-            bench=replace(self._bench, split=trial.seed if nested else 0),
+            bench=bench,
             time_left=schedule.left,
             patience=schedule.patience,
         )

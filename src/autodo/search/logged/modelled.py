@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain, zip_longest
 from typing import Any
 
 import numpy as np
@@ -10,35 +11,39 @@ from autodo.agents import OFFLINE, PPO, REGISTRY, Agent, ReplayAgent, named_agen
 from autodo.agents.domains import Settings
 from autodo.agents.modelled import ModelBased
 from autodo.clock import Deadline, now, watchdog
-from autodo.dynamics.fitting import Material
+from autodo.dynamics.fitting import Material, why_no_model
 from autodo.dynamics.replica import replica_from
 from autodo.errors import InputError
+from autodo.problems.logs.records import Records
 from autodo.problems.randomness import Purpose, generator
 from autodo.search.host import Host
 from autodo.search.logged.jobs import LogBench, TrainOnLog, survey_of
-from autodo.search.modelled.choice import ModelChoice
-from autodo.search.modelled.shelf import FitModel
+from autodo.search.logged.portfolio import Entries
+from autodo.search.modelled.choice import ModelChoice, first_tries
+from autodo.search.modelled.shelf import FitModel, Shelf
 from autodo.search.trials import Outcome
 from autodo.storage import Array
 from autodo.training.learner import Slice
 from autodo.training.modelled import learner_in_model
 
-# With less time, "auto" keeps to agents that need no model.
-FEWEST_SECONDS = 60
-VARIATIONS: list[Settings] = [
-    {"doubt_penalty": 0.1, "branching": 0.25},
-    {"doubt_penalty": 0.3, "branching": 0.25, "stray_penalty": 0.6},
-    {"pessimism": "stop", "branching": 0.25},
-    {"doubt_penalty": 0.03, "gamma": 0.95},
+_VARIATIONS: list[Settings] = [
+    {"branching": 0.0, "doubt_penalty": 0.5, "stray_penalty": 0.1},
+    {"branching": 0.0, "doubt_penalty": 0.15, "stray_penalty": 0.1},
+    {"gamma": 0.95, "doubt_penalty": 0.1, "stray_penalty": 0.5},
+    {"branching": 0.25, "pessimism": "stop"},
 ]
+# Other agents go on while the first of these has its model fitted.
+_TRIALS_WHILE_FITTING = 5
 _FITTING_SHARE = 0.14
 _MOST_ROWS = 100_000
 
 
-def agents_for_log(agents: Any, choice: ModelChoice) -> dict[str, Agent]:
+def agents_for_log(agents: Any, choice: ModelChoice, records: Records) -> dict[str, Agent]:
     """Those that learn from the log itself, and online ones to train in its models."""
     if choice.log:
         raise InputError("A log in models seeds the model of a simulator. For a log, join the two tables.")
+    if choice.forced and (obstacle := why_no_model(records.inputs.observations, records.allowed is not None)):
+        raise InputError(f"No model can be learnt of this log: {obstacle}. Leave models out.")
     if not choice.forced:
         return _direct(OFFLINE if agents is None else agents) | choice.wrapped({"ppo": PPO()} if agents is None else {})
     if agents is None or not choice.direct:
@@ -48,6 +53,12 @@ def agents_for_log(agents: Any, choice: ModelChoice) -> dict[str, Agent]:
     online = [it for it in listed if _is_agent(it, for_log=False)]
     others = [it for it in listed if it not in online or _is_agent(it, for_log=True)]
     return (_direct(others) if others else {}) | choice.wrapped(named_agents(online or listed))
+
+
+def with_models(direct: Entries, agents: dict[str, Agent], records: Records) -> Entries:
+    modelled = first_tries(agents, records.inputs.horizon, _VARIATIONS)
+    later = zip_longest(modelled[1:], direct[_TRIALS_WHILE_FITTING:])
+    return [*modelled[:1], *direct[:_TRIALS_WHILE_FITTING], *filter(None, chain(*later))]
 
 
 def _is_agent(wanted: Any, for_log: bool) -> bool:
@@ -69,16 +80,20 @@ class _Split:
     def material(self, host: Host, rng: np.random.Generator) -> Material:
         part, assessor = self.bench.experience(host).part, self.bench.assessor(host)
         fitted, held = part.at_most(survey_of(host).most_rows(_MOST_ROWS)), assessor.scene.part
-        return Material(part.records, fitted.decisions, held.decisions, assessor.practice.draw, held.logged().mean())
+        return Material(
+            part.records, fitted.decisions, held.decisions, assessor.practice.draw, float(held.logged().mean())
+        )
 
 
-def model_key(kind: str, bench: LogBench) -> str:
-    return f"{kind} {bench.split}"
+def models_for(agent: Agent, bench: LogBench, shelf: Shelf, time_limit: float) -> tuple[bytes, ...] | FitModel:
+    """Those that a trial trains in, if any, or the errand for one that its split still lacks."""
+    kinds = {f"{kind} {bench.split}": kind for kind in agent.kinds} if isinstance(agent, ModelBased) else {}
 
+    def errand(key: str) -> FitModel:
+        seconds = _FITTING_SHARE * time_limit
+        return FitModel(key, kinds[key], _Split(bench), (bench.split,), seconds, {"split": bench.split})
 
-def fitting_errand(key: str, bench: LogBench, time_limit: float) -> FitModel:
-    seconds, labels = _FITTING_SHARE * time_limit, {"split": bench.split}
-    return FitModel(key, key.split()[0], _Split(bench), (bench.split,), seconds, labels)
+    return shelf.models(kinds, errand)
 
 
 @dataclass(frozen=True)
