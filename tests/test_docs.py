@@ -2,19 +2,22 @@
 
 A page's blocks run from top to bottom in one empty folder. One that starts with `# name.py` is saved as that file.
 One that follows the line `<!-- fragment -->` needs the reader's own things, and is only compiled.
+Every search is cut to one short trial of the quickest agent.
 """
 
 import re
 import runpy
+import shutil
 import sys
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import pytest
-from shortcuts import BriefCMAES
 
 import autodo
-from autodo.agents import named_agents
+from autodo.agents import CMAES, named_agents
+from autodo.api import fit
 from autodo.search import Nested
 
 ROOT = Path(__file__).parents[1]
@@ -22,24 +25,36 @@ BLOCK = re.compile(r"(<!-- fragment -->\s*)?^```python\n(.*?)^```", re.MULTILINE
 PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if BLOCK.search(page.read_text())]
 
 
-@pytest.fixture(autouse=True)
-def _briefly_in_an_empty_folder(tmp_path, monkeypatch):
-    fit = autodo.fit
+class Glance(CMAES):
+    stride = 100
 
-    def brief_fit(problem, *, agents=None, search="auto", **options):
-        """One short trial of the quickest agent. Those that the page names are only checked."""
-        for_log, for_prior = isinstance(problem, autodo.Log), isinstance(problem, autodo.Prior)
-        if agents:
-            named_agents(agents, for_log, for_prior)
-        if not options.get("models"):
-            agents = ["beb" if for_prior else "fqi" if for_log else BriefCMAES(depth=0, members=16)]
-        if isinstance(search, Nested):
-            search = replace(search, first={}, steps=500, episodes=4)
-        return fit(
-            problem, agents=agents, search=search, **options | {"time_limit": None, "max_trials": 1, "workers": 1}
-        )
+
+def one_quick_trial(problem, search="auto", **options):
+    for_log, for_prior = isinstance(problem, autodo.Log), isinstance(problem, autodo.Prior)
+    if not options.get("models"):
+        options["agents"] = ["beb" if for_prior else "bc" if for_log else Glance(depth=0, members=4)]
+    if isinstance(search, Nested):
+        search = replace(search, first={}, steps=500, episodes=4)
+    return fit(problem, search=search, **options | {"time_limit": None, "max_trials": 1, "workers": 1})
+
+
+@pytest.fixture(scope="module")
+def run_of(tmp_path_factory):
+    """Several pages search the same simulator."""
+    return cache(lambda name: one_quick_trial(name, out=tmp_path_factory.mktemp("run")).out)
+
+
+@pytest.fixture(autouse=True)
+def _briefly_in_an_empty_folder(run_of, tmp_path, monkeypatch):
+    def brief_fit(problem, out=None, **options):
+        if agents := options.get("agents"):
+            named_agents(agents, isinstance(problem, autodo.Log), isinstance(problem, autodo.Prior))
+        if isinstance(problem, str) and set(options) <= {"time_limit", "max_trials", "seed", "workers", "agents"}:
+            return autodo.load_run(shutil.copytree(run_of(problem), out or "run", dirs_exist_ok=True))
+        return one_quick_trial(problem, out=out, **options)
 
     monkeypatch.setattr(autodo, "fit", brief_fit, raising=False)
+    monkeypatch.setattr("autodo.search.conclusion.TEST_EPISODES", 16)
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
 

@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
-from explained import Tank
 from gymnasium import spaces
 from made_policies import CHOICE, STATE, table_policy, table_rows
 from random_policies import random_policy
 from shortcuts import quick_fit
+from simulators import Sign
 
-import autodo
 from autodo.policy.bodies import Dense
 from autodo.policy.inputs import Scaling
 from autodo.policy.policy import policy_from_bytes
@@ -19,6 +18,7 @@ from autodo.search.course import Sample
 from autodo.search.explain import Describe
 from autodo.search.explain_terms import terms_of
 from autodo.search.explain_tree import distil
+from autodo.search.host import Host
 from autodo.search.simulated import SimulatorCourse
 
 
@@ -34,7 +34,7 @@ class Recorded:
 def described(policy, situations, practice=None, seconds=math.inf):
     actions = policy.decide(situations, None, np.random.default_rng(0)) if practice is None else practice
     job = Describe(Recorded(situations, actions), policy.to_bytes(), practice is not None, seconds, 600)
-    found, tree = autodo.search.host.Host().run(job)
+    found, tree = Host().run(job)
     return found, tree and policy_from_bytes(tree)
 
 
@@ -114,6 +114,6 @@ class Broken:
 
 def test_a_failed_explanation_costs_nothing_else(monkeypatch, tmp_path):
     monkeypatch.setattr(SimulatorCourse, "bench", lambda self, field: Broken())
-    result = quick_fit(Tank, out=tmp_path)
+    result = quick_fit(Sign, out=tmp_path)
     assert result.verdict == "improves" and result.tree is None
     assert "the bench collapsed" in (tmp_path / "report.html").read_text()
