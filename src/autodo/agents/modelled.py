@@ -25,7 +25,7 @@ class ModelBased(Agent):
     pessimism: str = tuned("penalty", Choice("penalty", "stop"))
     doubt_penalty: float = tuned(0.02, LogUniform(3e-3, 1.0))
     doubt_limit: float = tuned(8.0, LogUniform(3.0, 30.0))
-    stray_penalty: float = tuned(0.3, LogUniform(0.05, 2.0))
+    stray_penalty: float = tuned(0.1, LogUniform(0.02, 1.0))
 
     @property
     def family(self) -> str:  # type: ignore[override]

@@ -60,17 +60,21 @@ def _is_none(entry: Any) -> bool:
 
 
 def _by_role(entry: Any) -> list[list[str]]:
-    if isinstance(entry, str) and entry.count("/") == 1:
-        entry = dict(zip(_ROLES, entry.split("/")))
     if not isinstance(entry, Mapping):
-        return [[kind_named(entry)]] * 2
+        return [[kind] for kind in kinds_named(entry)]
     if set(entry) - set(_ROLES):
         raise InputError(f"The keys of models are 'transition' and 'reward', not {list(entry)}.")
     wanted = [entry.get(role, list(REGRESSORS)) for role in _ROLES]
-    return [list(map(kind_named, it if it and isinstance(it, list | tuple) else [it])) for it in wanted]
+    return [list(map(_kind_named, it if it and isinstance(it, list | tuple) else [it])) for it in wanted]
 
 
-def kind_named(name: Any) -> str:
+def kinds_named(name: Any) -> tuple[str, str]:
+    """The transition's regressor and the reward's."""
+    transition, reward = name.split("/") if isinstance(name, str) and name.count("/") == 1 else (name, name)
+    return _kind_named(transition), _kind_named(reward)
+
+
+def _kind_named(name: Any) -> str:
     plain = "".join(filter(str.isalpha, name.lower())) if isinstance(name, str) else ""
     if (kind := _ALIASES.get(plain, plain)) not in REGRESSORS:
         raise InputError(
@@ -85,7 +89,7 @@ def first_tries(
 ) -> list[tuple[str, Settings]]:
     """What "auto" tries first in a model: PPO with each of `variations`, as steps are cheap there, then the others."""
     gamma = 1.0 if horizon and horizon <= _LONGEST_UNDISCOUNTED else 0.98
-    quick = {"gamma": gamma, "lanes": 128, "rollout": 4096, "log_spread": -1.0, "gae_lambda": 0.9}
+    quick = {"gamma": gamma, "lanes": 64, "rollout": 2048, "log_spread": -1.0}
     replay = {"learning_rate": 2e-3, "lanes": 32, "replay_ratio": 0.1, "branching": 0.8, "branch_length": 15}
     tries: list[tuple[type[Agent], Settings]] = [(PPO, quick | more) for more in variations] + [
         (SAC, replay),

@@ -28,10 +28,10 @@ _GATHERING_SHARE, _STEPPING_SHARE, _FITTING_SHARE = 0.45, 0.2, 0.07
 _SECONDS_A_ROUND, _FEWEST_ROUNDS, _MOST_ROUNDS = 14, 2, 12
 _MOST_SCOUTS = 2
 _VARIATIONS: list[Settings] = [
-    {},
-    {"gamma": 0.95, "log_spread": -0.5},
-    {"doubt_penalty": 0.1, "gae_lambda": 0.8},
-    {"gamma": 0.99, "branching": 0.0, "gae_lambda": 0.95},
+    {"doubt_penalty": 0.05, "branching": 0.25},
+    {"gamma": 0.95, "log_spread": -0.5, "gae_lambda": 0.9},
+    {"doubt_penalty": 0.2, "branching": 0.0},
+    {"gamma": 0.99, "lanes": 128, "rollout": 4096},
 ]
 
 
