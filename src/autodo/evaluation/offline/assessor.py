@@ -30,8 +30,11 @@ FQE, ROLLOUTS = "Fitted Q evaluation", "Model rollouts"
 _MOST_UNSUPPORTED, _MOST_LOST = 0.1, 0.3
 # Of two estimators, one whose error is this many times the other's is left out.
 _NOISIER = 3.0
+# What smoothing may leave wrong even where rewards have no noise, as a share of the spread of returns.
+_SMOOTHING_BIAS = 0.01
 _FEWEST_ROWS_FOR_A_MODEL = 1500
 _MOST_PASSES = 100
+_GLANCE = 256
 
 
 class Instruments(NamedTuple):
@@ -73,14 +76,14 @@ def interval(valued: Valued, against: Array | float = 0.0, widened: float = 0.0,
 
 
 class Assessment(NamedTuple):
-    """`opinions` holds each estimator's name, its estimate, and whether that counts. `discord` is half their gap.
+    """`opinions` holds each estimator's name, its estimate, and whether that counts. `bias` widens intervals.
 
     `unsupported` is the share of logged states in which the candidate acts unlike practice, and `lost` the share
     of its own steps in the model that lie outside what the log shows.
     """
 
     valued: Valued
-    discord: float = 0.0
+    bias: float = 0.0
     opinions: tuple[tuple[str, Valued, bool], ...] = ()
     unsupported: float = 0.0
     lost: float = 0.0
@@ -92,11 +95,24 @@ class Assessment(NamedTuple):
 
     @property
     def estimate(self) -> Estimate:
-        return interval(self.valued, widened=self.discord)
+        return self.gain_over(Assessment(Valued(np.zeros(1))))
+
+    @property
+    def discord(self) -> float:
+        """How far the estimate is above the lowest opinion that counts."""
+        return float(self.valued.merits.mean() - min(valued.merits.mean() for valued in self._counted))
 
     def gain_over(self, other: "Assessment", tail: float = 0.025) -> Estimate:
-        valued = self.valued._replace(doubt=self.valued.doubt + other.valued.doubt)
-        return interval(valued, other.valued.merits, self.discord + other.discord, tail)
+        """The interval spans that of every opinion that counts."""
+        theirs, bias = other.valued, self.bias + other.bias
+        gains = [
+            interval(Valued(it.merits, it.doubt + theirs.doubt), theirs.merits, bias, tail) for it in self._counted
+        ]
+        return Estimate(gains[-1].mean, min(gain.low for gain in gains), max(gain.high for gain in gains))
+
+    @property
+    def _counted(self) -> list[Valued]:
+        return [valued for _, valued, counts in self.opinions if counts] or [self.valued]
 
 
 class Assessor:
@@ -108,7 +124,7 @@ class Assessor:
     def assess(self, name: str, candidate: Policy | Rule, deadline: Deadline, quickly: bool = False) -> Assessment:
         """`quickly` leaves out the model."""
         plays, decide = self._plays(name, candidate)
-        assessment = self._assess(plays, None if quickly else decide, deadline)
+        assessment = self._assess(plays, decide, deadline, quickly)
         shown = plays.places < len(self.scene.part)
         places, choices, chances = (part[shown] for part in plays)
         supported = self.practice.supports(Habit(*(part[places] for part in self._habit)), choices)
@@ -162,20 +178,30 @@ class Assessor:
         rule = LoggedRule(name, candidate, self.scene.part.records.inputs, in_place=True)
         return rule.plays(self.scene), None if rule.keeps_state else rule.decide
 
-    def _assess(self, plays: Plays, decide: Decide | None, deadline: Deadline) -> Assessment:
-        expected, lost = self._regression.expected(plays), 0.0
+    def _assess(self, plays: Plays, decide: Decide | None, deadline: Deadline, quickly: bool = False) -> Assessment:
+        regression, expected, lost = self._regression, self._regression.expected(plays), 0.0
+        # One draw from a random candidate is nothing to aim at.
+        if (plays.chances < 1).any() or not (decide and self._draws_at_random(decide)):
+            regression, expected = regression.aimed(plays, expected, self._habit.chances)
         with np.errstate(all="ignore"):
-            opinions = {FQE: self._regression.aimed_value(plays, expected, self._habit.chances)}
-            if decide and self._rollouts:
-                opinions[ROLLOUTS], lost = self._rollouts.value(decide, expected, deadline)
+            opinions = {FQE: regression.value(plays, expected)}
+            if decide and not quickly and self._rollouts and isinstance(regression, Linear):
+                opinions[ROLLOUTS], lost = self._rollouts.value(decide, regression, expected, deadline)
             opinions = {name: self._bounded(valued) for name, valued in opinions.items()}
         errors = {name: error_of(valued, self.logged.valued.merits) for name, valued in opinions.items()}
         allowed = _NOISIER * max(min(errors.values()), standard_error(self.logged.valued.merits))
         counted = [valued for name, valued in opinions.items() if errors[name] <= allowed]
-        # The model is corrected by held-out misses and FQE is not, so where both count the model's is the estimate.
-        discord = abs(float(counted[0].merits.mean() - counted[-1].merits.mean())) / 2
+        # Where both count the estimate is the model's, which holds up better far from practice.
+        bias = _SMOOTHING_BIAS * float(self.logged.valued.merits.std()) * isinstance(regression, Linear)
         listed = tuple((name, valued, errors[name] <= allowed) for name, valued in opinions.items())
-        return Assessment(counted[-1], discord, listed, lost=lost)
+        return Assessment(counted[-1], bias, listed, lost=lost)
+
+    def _draws_at_random(self, decide: Decide) -> bool:
+        situations, mask = self.scene.situations[:_GLANCE], self.scene.mask
+        twice = [
+            decide(situations, None if mask is None else mask[:_GLANCE], np.random.default_rng(it)) for it in (0, 1)
+        ]
+        return not np.array_equal(twice[0], twice[1])
 
     def _bounded(self, valued: Valued) -> Valued:
         """An estimate that ran far out of bounds says only that the value is somewhere within them."""

@@ -6,7 +6,7 @@ Refitting on resampled episodes would move the estimate by the sum of those epis
 
 import copy
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -26,6 +26,8 @@ _RIDGE_A_ROW_AND_BACKUP = 1.5e-5
 _LEAST_CHANCE = 0.05
 # Nearness falls off over the distance within which these shares of logged amounts lie.
 _NEAR_SHARES, _LEAST_WIDTH = (0.25, 0.75), 0.2
+# With more, hardly any logged action is near, and aiming only adds noise.
+_MOST_AIMED_QUANTITIES = 2
 _RIDGES = 10.0 ** np.arange(0, 3.1, 0.5)
 
 
@@ -61,8 +63,9 @@ class Regression(ABC):
     @abstractmethod
     def solve(self, moments: Array) -> Array: ...
 
-    def aimed_value(self, plays: Plays, expected: Any, chances: Array) -> Valued:
-        return self.value(plays, expected)
+    def aimed(self, plays: Plays, expected: Any, chances: Array) -> tuple[Self, Any]:
+        """The regression by which to judge one candidate, and its `expected` features in that."""
+        return self, expected
 
     def guesses(self, plays: Plays, visits: Array) -> float:
         """The sum of squared visits to actions whose value had to be guessed."""
@@ -137,7 +140,7 @@ class Linear(Regression):
         self._inverse = np.linalg.inv(gram + np.diag(self.ridge))
         self.slack = np.maximum(1 - np.einsum("ij,ij->i", self.logged @ self._inverse, self.logged), 0.2)
 
-    def aimed_value(self, plays: Plays, expected: Array, chances: Array) -> Valued:
+    def aimed(self, plays: Plays, expected: Array, chances: Array) -> tuple[Self, Array]:
         """With features added that say how near each logged action is to the candidate's (van der Laan and Rubin,
         2006). Smoothing alone would flatten the very peak that a good candidate sits on.
 
@@ -145,6 +148,8 @@ class Linear(Regression):
         """
         scene, survey = self.scene, self._basis.survey
         count, quantities = len(scene.part), survey.sizes.quantities
+        if quantities > _MOST_AIMED_QUANTITIES:
+            return self, expected
         usual = np.prod([chances[plays.places, it] for it in option_columns(survey.sizes, plays.choices)], axis=0)
         ratios, places = plays.chances / np.maximum(usual, _LEAST_CHANCE), plays.places.clip(max=count - 1)
         gaps = survey.standardised(plays.choices) - survey.standardised(scene.choices)[places]
@@ -159,7 +164,7 @@ class Linear(Regression):
         aimed.logged, aimed.ridge = np.hstack([self.logged, nearness]), np.r_[self.ridge, [0.3] * len(widths)]
         gram = np.block([[self._gram, shared], [shared.T, nearness.T @ nearness]])
         aimed._inverse = np.linalg.inv(gram + np.diag(aimed.ridge))
-        return aimed.value(plays, np.hstack([expected, own]))
+        return aimed, np.hstack([expected, own])
 
     def features(self, encoded: Array, choices: Array) -> Array:
         return self._scaled(self._basis(encoded, choices))

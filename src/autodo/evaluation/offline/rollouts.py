@@ -17,16 +17,20 @@ _STEPS = 30_000
 _FEWEST_LANES, _MOST_LANES = 96, 2048
 _MOST_FITTED = 12_000
 _MOST_CORRECTED = 16_000
-# Disagreement this many times the usual says that a rollout has left what the log shows.
-_LOST = 5.0
+# A rollout has left what the log shows where members disagree this much more than on most held-out decisions.
+_LOST, _MOST = 1.5, 0.95
 
 
 class Rollouts:
     def __init__(self, survey: Survey, model: Model, linear: Linear) -> None:
         self._survey, self._model, self._linear = survey, model, linear
         self._scene, self._records = linear.scene, linear.records
+        decisions = linear.scene.part.decisions[:_MOST_FITTED]
+        world, actions = model.world_at(self._records, decisions), self._records.actions[decisions]
+        usual = model.step(world, actions, np.random.default_rng(0), np.arange(len(decisions))).doubt
+        self._lost_above = _LOST * np.quantile(usual, _MOST)
 
-    def value(self, decide: Decide, expected: Array, deadline: Deadline) -> tuple[Valued, float]:
+    def value(self, decide: Decide, aimed: Linear, expected: Array, deadline: Deadline) -> tuple[Valued, float]:
         """The estimate, and the share of its steps at which the model was lost. All candidates meet one noise."""
         linear, part, rng = self._linear, self._scene.part, np.random.default_rng(0)
         length, discount = linear.backups, linear.discount
@@ -70,9 +74,10 @@ class Rollouts:
         design = features(cells)
         worth = np.linalg.solve(design.T @ design + np.diag(linear.ridge), design.T @ to_go[:fitted].ravel()[cells])
         visited = features(_drawn(np.hstack([counted, 0 * counted]), _MOST_FITTED, rng)).mean(axis=0)
-        dual = linear.solve(visited * counted.sum() / lanes)
+        expected, own = np.hsplit(expected, [len(visited)])
+        dual = aimed.solve(np.r_[visited, own.mean(axis=0)] * counted.sum() / lanes)
         # Negative weights would match the rollouts' features exactly, but bring in the misses of states never visited.
-        likeness = np.maximum(linear.logged @ dual, 0)
+        likeness = np.maximum(aimed.logged @ dual, 0)
         likeness *= counted.sum() / lanes / max(likeness.sum(), 1e-300)
 
         misses = self._misses(decide, expected, worth, rng)
@@ -83,8 +88,8 @@ class Rollouts:
         # Starts differ in worth, which the rollouts from each have already averaged.
         worth_at_start = (expected[firsts] @ worth) * (not linear.endless)
         terms[firsts] += returns.mean() + worth_at_start - worth_at_start.mean()
-        doubt_of_mean = returns.var() / lanes + unexplained * float(np.sum(linear.ridge * dual**2))
-        lost = float((counted * (doubt[:, :lanes] > _LOST)).sum() / max(counted.sum(), 1e-300))
+        doubt_of_mean = returns.var() / lanes + unexplained * float(np.sum(aimed.ridge * dual**2))
+        lost = float((counted * (doubt[:, :lanes] > self._lost_above)).sum() / max(counted.sum(), 1e-300))
         return Valued(part.merits(terms), doubt_of_mean), lost
 
     def _misses(self, decide: Decide, expected: Array, worth: Array, rng: np.random.Generator) -> Array:
