@@ -199,12 +199,15 @@ def fit_model(
     None where no model can be made: the log has masks, or states with very many labels.
     """
     inputs, codec = records.inputs, records.inputs.observations
-    known = decisions[records.after[decisions] >= 0]
-    if records.allowed is not None or len(known) < 2:
+    # An episode's last reward is known even where its final state is not, and may be the only one it has.
+    known = decisions[(records.after[decisions] >= 0) | records.terminated[decisions]]
+    followed = records.after[known] >= 0
+    if records.allowed is not None or followed.sum() < 2:
         return None
     situations, actions = records.situations(known), records.actions[known]
     reached = records.states[records.after[known]].astype(float)
-    anatomy = Anatomy.of(codec, _causes(situations, actions), reached)
+    causes = _causes(situations, actions)
+    anatomy = Anatomy.of(codec, causes[followed], reached[followed])
     if anatomy.label_counts.sum() > MOST_LABELS:
         return None
     # What the observation copies from the past needs no remembering.
@@ -216,6 +219,9 @@ def fit_model(
     amounts = inputs.actions.choices(actions)[:, : inputs.actions.quantities]
     model = replace(model, of_others=Moments.of(np.hstack([amounts, model.world_at(records, known).memory])).scaling())
     targets = np.column_stack([anatomy.targets(situations[:, : codec.size], reached), records.rewards[known]])
+    if not followed.all():
+        guess = np.linalg.lstsq(causes[followed], targets[followed, :-1], rcond=1e-10)[0]
+        targets[~followed, :-1] = causes[~followed] @ guess
     if not _memory_helps(model, model.encode(model.world_at(records, known), actions), targets, rng, effort):
         model = replace(model, lags=0)
 

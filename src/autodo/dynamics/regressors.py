@@ -16,6 +16,7 @@ _WIDTH = 96
 _LEAST_LOG_SPREAD, _MOST_LOG_SPREAD = -4, 2
 _MOST_HELD_OUT = 2048
 _TREES_A_MEMBER, _LEAF, _ROWS_A_TREE, _ANCHORS = 10, 4, 8000, 256
+_PROBES = 32
 _WAVES, _ROWS_FOR_TUNING, _MOST_PROCESS_ROWS = 512, 3000, 30_000
 _LENGTH_SCALES, _RIDGES = (0.35, 0.7, 1.4, 2.8), (1e-4, 1e-2, 1.0, 30.0)
 
@@ -53,10 +54,6 @@ def held_out(rows: int) -> int:
     return min(_MOST_HELD_OUT, 1 + rows // 7)
 
 
-def _disagreeing(means: Array, spreads: Array) -> Prediction:
-    return Prediction(means, np.broadcast_to(spreads, means.shape), means.std(axis=0).mean(axis=1))
-
-
 def _gaussian_loss(outputs: Any, targets: Any, xp: Any) -> Any:
     count = targets.shape[1]
     log_spread = xp.clip(outputs[:, count:], _LEAST_LOG_SPREAD, _MOST_LOG_SPREAD)
@@ -83,10 +80,9 @@ class Ensemble(NamedTuple):
 
     def predict(self, inputs: Array) -> Prediction:
         outputs = Network(tuple(self.widths.tolist()), "relu")(self.weights, inputs[None])
-        count = outputs.shape[2] // 2
-        return _disagreeing(
-            outputs[..., :count], np.exp(outputs[..., count:].clip(_LEAST_LOG_SPREAD, _MOST_LOG_SPREAD))
-        )
+        means, log_spread = np.split(outputs, 2, axis=2)
+        spreads = np.exp(log_spread.clip(_LEAST_LOG_SPREAD, _MOST_LOG_SPREAD))
+        return Prediction(means, spreads, means.std(axis=0).mean(axis=1))
 
 
 class RandomForest(NamedTuple):
@@ -125,10 +121,14 @@ class RandomForest(NamedTuple):
 
 
 class Linear(NamedTuple):
-    """Bayesian linear regression. Its members are draws of the weights, in pairs either side of their mean."""
+    """Bayesian linear regression. Its members are draws of the weights, in pairs either side of their mean.
+
+    `probes` are more draws, whose spread at a row is its doubt.
+    """
 
     weights: Array
     spreads: Array
+    probes: Array
 
     @classmethod
     def fit(cls, inputs: Array, targets: Array, rng: np.random.Generator, effort: Effort) -> "Linear":
@@ -142,12 +142,14 @@ class Linear(NamedTuple):
         precision = inputs.T @ inputs + ridge * np.eye(inputs.shape[1])
         mean = np.linalg.solve(precision, inputs.T @ targets)
         spreads = (targets - inputs @ mean).std(axis=0) + 1e-6
-        draws = rng.standard_normal(((members + 1) // 2, *mean.shape))
-        draws = spreads * np.linalg.solve(np.linalg.cholesky(precision).T, draws)
-        return cls(np.concatenate([mean + draws, mean - draws], dtype=np.float32), spreads)
+        root = np.linalg.inv(np.linalg.cholesky(precision).T)
+        draws = spreads * (root @ rng.standard_normal(((members + 1) // 2, *mean.shape)))
+        probes = (root @ rng.standard_normal((len(root), _PROBES))).astype(np.float32)
+        return cls(np.concatenate([mean + draws, mean - draws], dtype=np.float32), spreads, probes)
 
     def predict(self, inputs: Array) -> Prediction:
-        return _disagreeing(inputs @ self.weights, self.spreads)
+        means = inputs @ self.weights
+        return Prediction(means, np.broadcast_to(self.spreads, means.shape), (inputs @ self.probes).std(axis=1))
 
 
 class GaussianProcess(NamedTuple):
@@ -160,6 +162,7 @@ class GaussianProcess(NamedTuple):
     phases: Array
     weights: Array
     spreads: Array
+    probes: Array
 
     @classmethod
     def fit(cls, inputs: Array, targets: Array, rng: np.random.Generator, effort: Effort) -> "GaussianProcess":
@@ -188,7 +191,7 @@ class GaussianProcess(NamedTuple):
         )
 
     def predict(self, inputs: Array) -> Prediction:
-        return Linear(self.weights, self.spreads).predict(_waves(inputs, self.frequencies, self.phases))
+        return Linear(*self[2:]).predict(_waves(inputs, self.frequencies, self.phases))
 
 
 def _waves(inputs: Array, frequencies: Array, phases: Array) -> Array:
