@@ -4,7 +4,6 @@ python benchmarks/bayes_scores.py [large] [accurate] [inaccurate] [deeper] [tune
 """
 
 import argparse
-from functools import partial
 
 from harness import header, row
 
@@ -84,7 +83,7 @@ def fields(full):
         return [(quick | trained, 10_000, 5000), (slow, 500, 500)]
     trees = {
         "BAMCP": bayes.BAMCP(simulations=500, depth=15),
-        "BFS3": bayes.BFS3(simulations=500, branching=15, depth=15),
+        "BFS3": bayes.BFS3(simulations=150, branching=15, depth=15),
     }
     sboss = {"SBOSS": bayes.SBOSS(epsilon=Choice(1.0, 0.02), delta=Choice(1.0, 5.0))}
     return [(quick, 1000, 1000), (trained | sboss, 500, 200), (trees, 100, 1)]
@@ -114,13 +113,12 @@ def deeper(options):
     def steadied(agent):
         return arena.player(agent.strategy(bayes.Study.of(arena, 0))).play(0, 0, 40, 60, True, Deadline())
 
-    header("Gap to greedy on Grid", "K 500", "K 5000")
-    for title, kind in (
-        ("BAMCP, D 25", partial(bayes.BAMCP, depth=25)),
-        ("BFS3, C 15", partial(bayes.BFS3, branching=15)),
+    header("Agent", "Gap to greedy on Grid")
+    for agent in (
+        *(bayes.BAMCP(simulations=count, depth=25) for count in (500, 5000)),
+        *(bayes.BFS3(simulations=count, branching=15) for count in (150, 1250)),
     ):
-        gaps = (steadied(kind(simulations=count)) - steadied(bayes.EGreedy()) for count in (500, 5000))
-        row(title, *(with_margin(estimate(gap)) for gap in gaps))
+        row(agent, with_margin(estimate(steadied(agent) - steadied(bayes.EGreedy()))))
 
 
 def tuned(options):

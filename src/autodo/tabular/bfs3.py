@@ -8,7 +8,7 @@ import numpy as np
 from autodo.errors import whole_number
 from autodo.storage import Array
 from autodo.tabular.belief import STEP, Belief, count, forget, imagine, pick, pooled, with_arrays
-from autodo.tabular.chance import uniform
+from autodo.tabular.chance import uniform, word
 from autodo.tabular.jit import inlined, inner
 from autodo.tabular.mind import NO_NOTES, believing, check_room, prior_counts
 from autodo.tabular.strategy import Knowledge, Turn
@@ -38,19 +38,40 @@ class Bounds(NamedTuple):
 
     def score(self, state: int, turn: Turn) -> None:
         belief, step = self.belief, self.path[len(self.path) - 1]
-        # The first nodes and edges hold the root's own draws. Equal draws share one search.
+        # The first nodes and edges hold the root's own draws. Each draw gets a fresh search.
         root = _expand(self, state, np.uint64(0), np.uint64(0), turn.stream)
         for action in range(belief.actions):
             turn.scores[action] = 0.0
             for child in range(self.edges[action].first, self.edges[action].end if turn.allowed[action] else 0):
                 node, slot = self.nodes[child], belief.slots[self.nodes[child].place]
                 imagine(belief, state * belief.actions + action, node.place, step)
-                _search(self, np.uint64(child), root, turn.stream)
+                for _ in range(int(node.share * self.branching + 0.5)):
+                    node.edges = 0
+                    _search(self, np.uint64(child), root, turn.stream)
+                    turn.scores[action] += (slot.reward + belief.discount * node.upper) / self.branching
                 forget(belief, step)
-                turn.scores[action] += node.share * (slot.reward + belief.discount * node.upper)
 
     def learn(self, state: int, action: int, successor: int, reward: float) -> None:
         count(self.belief, state * self.belief.actions + action, successor, reward)
+
+
+@inlined
+def _hits(stream: Array, draws: int, chance: float) -> int:
+    """A binomial variate. A word gives three draws of 21 bits."""
+    bound, hits = np.int64(chance * 2**21 + 0.5), 0
+    for left in range(draws, 0, -3):
+        bits = np.int64(word(stream))
+        for part in range(3):
+            hits += (part < left) & ((bits >> 21 * part) & 0x1FFFFF < bound)
+    return hits
+
+
+@inlined
+def _sprout(tree: Bounds, size: np.uint64, place: np.uint64, share: float) -> np.uint64:
+    """Add a node, unless nothing led to it. Writing it either way spares a branch."""
+    node = tree.nodes[size]
+    node.upper, node.lower, node.share, node.place, node.edges = tree.highest, tree.lowest, share, place, 0
+    return size + np.uint64(share > 0)
 
 
 @inlined
@@ -61,23 +82,20 @@ def _expand(tree: Bounds, state: int, edges: np.uint64, size: np.uint64, stream:
         at, edge = state * belief.actions + action, tree.edges[edges + np.uint64(action)]
         row, reward = belief.rows[np.uint64(at)], 0.0
         edge.first = size
-        if row.end - row.first == 1:
-            tally[row.first] = tree.branching
-        elif row.end - row.first == 2:
-            # The commonest width needs no search of the row.
-            chance, hits = belief.slots[row.first].count / row.total, 0
-            for _ in range(tree.branching):
-                hits += uniform(stream) < chance
-            tally[row.first], tally[row.first + np.uint32(1)] = hits, tree.branching - hits
+        first, last = np.uint64(row.first), np.uint64(row.end - 1)
+        if last - first <= 1:
+            # The commonest widths need no tally. A row of one slot is its own last, which then gets no draw.
+            hits = _hits(stream, tree.branching, belief.slots[first].count / row.total)
+            for place, times in ((first, hits), (last, tree.branching - hits)):
+                size = _sprout(tree, size, place, times * each)
+                reward += times * each * belief.slots[place].reward
         else:
             for _ in range(tree.branching):
                 tally[np.uint64(pick(belief, at, uniform(stream)))] += 1
-        for place in range(row.first, row.end):
-            node, share = tree.nodes[size], tally[place] * each
-            node.upper, node.lower, node.share, node.place, node.edges = tree.highest, tree.lowest, share, place, 0
-            reward += share * belief.slots[place].reward
-            size += np.uint64(share > 0)
-            tally[place] = 0
+            for place in range(first, last + np.uint64(1)):  # type: ignore[assignment]
+                size = _sprout(tree, size, place, tally[place] * each)
+                reward += tally[place] * each * belief.slots[place].reward
+                tally[place] = 0
         edge.end = size
         edge.upper, edge.lower = reward + belief.discount * tree.highest, reward + belief.discount * tree.lowest
     return size

@@ -74,8 +74,8 @@ class Benchmark:
         source = "the prior" if self.tuned_on == "prior" else "the test distribution"
         return (
             f"{case} case: prior {self.prior}, tested on {len(self.optimal_values):,} MDPs from {self.test}, "
-            f"{self.horizon:,} steps each. Settings were tuned on {self.tuning_mdps:,} or more other MDPs from {source}. "
-            "Intervals are 95%; times are CPU time."
+            f"{self.horizon:,} steps each. Settings were tuned on {self.tuning_mdps:,} or more other "
+            f"MDPs from {source}. Intervals are 95%; times are CPU time."
         )
 
     def best(self, offline: float | None = None, online: float | None = None) -> list[Record]:
