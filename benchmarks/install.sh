@@ -11,7 +11,7 @@ check() {
   "${PYTHON:-python3}" -m venv "$1"
   "$1/bin/pip" install -q "$2"
   "$1/bin/autodo" fit autodo/InvManagement-v1 --time-limit 20 --out "run-$1" | grep Verdict
-  grep -q "The policy as" "run-$1/report.html"
+  grep -q "Use the policy" "run-$1/report.html"
   echo "$1: installed, fitted and wrote the report"
   rm -rf "$1"
 }
