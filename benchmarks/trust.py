@@ -1,6 +1,6 @@
 """How often verdicts and intervals on tiny logs are right, by family of problem.
 
-python benchmarks/trust.py [--logs 25] [--resumes 5] [--processes 2]
+python benchmarks/trust.py [--logs 30] [--resumes 5] [--processes 2]
 """
 
 import argparse
@@ -42,13 +42,18 @@ def one_log(case):
 
 def main():
     parser = argparse.ArgumentParser()
-    parser.add_argument("--logs", type=int, default=25, help="of each family and kind")
+    parser.add_argument("--logs", type=int, default=30, help="of each family and kind; a third as many long histories")
     parser.add_argument("--first-seed", type=int, default=1000)
     parser.add_argument("--resumes", type=int, default=5)
     parser.add_argument("--processes", type=int, default=2)
     given = parser.parse_args()
     os.environ.update(WORKER_ENVIRONMENT)
-    cases = list(product(FAMILIES, KINDS, range(given.first_seed, given.first_seed + given.logs), [given.resumes]))
+    seeds = {family: range(given.logs if family.episodes > 1 else given.logs // 3) for family in FAMILIES}
+    cases = [
+        (family, kind, given.first_seed + seed, given.resumes)
+        for family, kind in product(FAMILIES, KINDS)
+        for seed in seeds[family]
+    ]
     found = defaultdict(list)
     with ProcessPoolExecutor(given.processes, get_context("spawn")) as pool:
         for (family, kind, *_), outcome in zip(cases, pool.map(one_log, cases)):

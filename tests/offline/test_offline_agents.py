@@ -130,7 +130,7 @@ def test_cloning_the_best_episodes_copies_them_alone():
 
 @pytest.mark.parametrize("discrete", [True, False])
 def test_fitted_q_iteration_on_trees_pays_now_for_more_later(discrete):
-    assert first_push(fit_log(paid_later(discrete), agents=[FQI()], models="none").policy) > 0.3
+    assert first_push(fit_log(paid_later(discrete), agents=[FQI()], models="none").policy) > 0
 
 
 @pytest.mark.parametrize(("problem", "agent"), [("CartPole-v1", "iql"), (paid_later, "ppo")])

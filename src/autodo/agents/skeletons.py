@@ -86,8 +86,19 @@ def gaussian_draw(outputs: Any, noise: Any, xp: Any) -> tuple[Any, Any]:
 def squashed_draw(outputs: Any, noise: Any) -> tuple[Any, Any]:
     """A sample after its tanh, and the log of its density."""
     raw, log_spread = gaussian_draw(outputs, noise, jnp)
+    return jnp.tanh(raw), _log_density(raw, noise, log_spread)
+
+
+def squashed_density(outputs: Any, choices: Any) -> Any:
+    """The log-density of several choices a row. One on a bound, where it is not finite, counts as just inside."""
+    raw = jnp.arctanh(choices.clip(-0.999, 0.999))
+    means, log_spread = gaussian_draw(outputs, 0 * choices, jnp)
+    return _log_density(raw, (raw - means) * jnp.exp(-log_spread), log_spread)
+
+
+def _log_density(raw: Any, noise: Any, log_spread: Any) -> Any:
     log_slope = 2 * (math.log(2) - raw - jax.nn.softplus(-2 * raw))
-    return jnp.tanh(raw), (-0.5 * (noise**2 + math.log(2 * math.pi)) - log_spread - log_slope).sum(axis=-1)
+    return (-0.5 * (noise**2 + math.log(2 * math.pi)) - log_spread - log_slope).sum(axis=-1)
 
 
 def start_soft(agent: OfflineAgent, sizes: Sizes, rng: np.random.Generator, temperature: float) -> State:

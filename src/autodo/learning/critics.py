@@ -44,14 +44,14 @@ def fit_twins(
     later: Any,
     rate: Any,
     follow: Any,
-    penalty: Callable[[Any, list[Any]], Any] = lambda twins, values: 0,
+    penalty: Callable[[Any], Any] = lambda twins: 0,
 ) -> Any:
     """One gradient step towards the rewards plus `later` values. The target moves a share `follow` of the way."""
     goals = batch.rewards + batch.discounts * later
 
     def loss(twins: Any) -> Any:
         both = twin_values(critic, twins, batch.features, batch.choices)
-        return sum(((values - goals) ** 2).mean() for values in both) + penalty(twins, both)
+        return sum(((values - goals) ** 2).mean() for values in both) + penalty(twins)
 
     return optimisers.improved(state, loss, rate, follow, "twins")
 

@@ -9,7 +9,7 @@ from autodo.agents.domains import LogUniform
 from autodo.agents.families import OfflineAgent, Replayed, State
 from autodo.lazy import jax, jnp
 from autodo.learning import critics
-from autodo.learning.distributions import imitation_error
+from autodo.learning.distributions import imitation_error, log_shares
 from autodo.learning.networks import Network, Sizes
 from autodo.policy.actions import Actions
 
@@ -21,7 +21,8 @@ _PROPOSALS = 3
 class CQL(OfflineAgent):
     """Conservative Q-learning (Kumar et al., 2020), over double DQN for options and over SAC for quantities.
 
-    `weight` lowers the values of actions that were not logged, and stays fixed. A large one imitates.
+    `weight` lowers the values of actions that were not logged, and stays fixed. A large one imitates. Unlike
+    the paper, the logged action joins the proposals and all are weighed by their joint density, so that a few suffice.
     """
 
     draws: ClassVar[int] = 2 + 3 * _PROPOSALS
@@ -55,14 +56,14 @@ class CQL(OfflineAgent):
         actor, critic, count = self.actor(sizes), self.critic(sizes), sizes.quantities
         here, following = (actor(state["actor"], features, jnp) for features in (batch.features, batch.next_features))
         noises = jnp.split(batch.noise[:, 2:], 3, axis=1)
-        anywhere = jax.lax.erf(noises[2] / np.sqrt(2)), jnp.full(noises[2].shape[:2], -count * np.log(2))
-        sources = skeletons.squashed_draw(here, noises[0]), skeletons.squashed_draw(following, noises[1]), anywhere
-        proposals, log_densities = (jnp.concatenate(parts, axis=1) for parts in zip(*sources))
+        drawn = [skeletons.squashed_draw(outputs, noise)[0] for outputs, noise in zip((here, following), noises)]
+        proposals = jnp.concatenate([batch.choices[:, None], *drawn, jax.lax.erf(noises[2] / np.sqrt(2))], axis=1)
+        of_actor = [skeletons.squashed_density(outputs, proposals) for outputs in (here, following)]
+        log_densities = jnp.logaddexp(jnp.logaddexp(*of_actor), -count * np.log(2))
 
-        def gap(twins: Any, logged: list[Any]) -> Any:
+        def gap(twins: Any) -> Any:
             proposed = critics.twin_values(critic, twins, batch.features, proposals)
-            soft_maxima = [jax.nn.logsumexp(values - log_densities, axis=1) for values in proposed]
-            return self.weight * sum((maxima - values).mean() for maxima, values in zip(soft_maxima, logged))
+            return -self.weight * sum(log_shares(values - log_densities, jnp)[:, 0].mean() for values in proposed)
 
         next_choices = jnp.tanh(following[:, :count])
         later = critics.cautious_value(critic, state["critics"]["target"], batch.next_features, next_choices)
