@@ -2,6 +2,7 @@
 
 A page's blocks run from top to bottom in one empty folder. One that starts with `# name.py` is saved as that file.
 One that follows the line `<!-- fragment -->` needs the reader's own things, and is only compiled.
+A CSV file that the code reads is the first that the page shows.
 Every search is cut to one short trial of the quickest agent.
 """
 
@@ -13,6 +14,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import autodo
@@ -23,6 +25,9 @@ from autodo.search import Nested
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"(<!-- fragment -->\s*)?^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if BLOCK.search(page.read_text())]
+# What pages take the reader to have.
+READERS_OWN = {"problem": "CartPole-v1", "observation": [0] * 33}
+READERS_OWN |= {"counts": np.ones((2, 2, 2)), "rewards": np.eye(2)}
 
 
 class Glance(CMAES):
@@ -53,7 +58,12 @@ def _briefly_in_an_empty_folder(run_of, tmp_path, monkeypatch):
             return autodo.load_run(shutil.copytree(run_of(problem), out or "run", dirs_exist_ok=True))
         return one_quick_trial(problem, out=out, **options)
 
-    monkeypatch.setattr(autodo, "fit", brief_fit, raising=False)
+    def brief_benchmark(*arguments, **options):
+        return benchmark(*arguments, **options | {"mdps": 30, "tuning_mdps": 30, "workers": 1})
+
+    benchmark = autodo.benchmark
+    monkeypatch.setitem(vars(autodo), "fit", brief_fit)
+    monkeypatch.setitem(vars(autodo), "benchmark", brief_benchmark)
     monkeypatch.setattr("autodo.search.conclusion.TEST_EPISODES", 16)
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
@@ -61,10 +71,12 @@ def _briefly_in_an_empty_folder(run_of, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_code_runs(page):
-    # What the pages call the reader's own simulator.
+    text, names = page.read_text(), {"__name__": "__main__", "autodo": autodo, **READERS_OWN}
     Path("shop.py").write_text("from simulators import Sign as Shop")
-    names = {"__name__": "__main__", "autodo": autodo, "problem": "CartPole-v1"}
-    for fragment, code in BLOCK.findall(page.read_text()):
+    if table := re.search(r"^```(?:csv|text)?\n(\w+,.*?)^```", text, re.MULTILINE | re.DOTALL):
+        for name in re.findall(r'read\("(\w+\.csv)"', text):
+            Path(name).write_text(table[1])
+    for fragment, code in BLOCK.findall(text):
         compiled = compile(code, page.name, "exec")
         if file := re.match(r"# (\w+\.py)\n", code):
             Path(file[1]).write_text(code)

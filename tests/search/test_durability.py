@@ -89,6 +89,7 @@ def test_a_killed_run_opens_and_goes_on_as_if_nothing_had_happened(finished, sta
     killed = autodo.load_run(tmp_path / "run")
     assert sorted(row["status"] for row in trial_rows(killed).values()) == ["done", "done", "done", "running"]
     assert killed.verdict == "cannot_tell" and "Call fit" in killed.reasons[0]
+    assert "Call fit on this folder" in killed.report(tmp_path / "killed.html").read_text()
     assert Dial.action_space.contains(killed.policy.act([0.5], step=0))
 
     result = scripted_fit(tmp_path, max_trials=6)
