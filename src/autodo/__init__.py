@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from autodo.problems.logs.log import Log as Log
     from autodo.problems.priors.prior import Prior as Prior
     from autodo.problems.simulator import Simulator as Simulator
+    from autodo.search.modelled.what_if import what_if as what_if
     from autodo.search.result import Result as Result
     from autodo.search.result import load_run as load_run
     from autodo.tournament.run import benchmark as benchmark
@@ -37,6 +38,7 @@ _HOMES = {
     "fit": "api",
     "load_policy": "policy.policy",
     "load_run": "search.result",
+    "what_if": "search.modelled.what_if",
 }
 __all__ = list(_HOMES)
 

@@ -2,23 +2,20 @@
 
 import os
 from collections.abc import Callable, Mapping
-from contextlib import closing
-from dataclasses import replace
 from typing import Any
 
 from autodo.clock import Deadline, now
-from autodo.errors import Diverged, InputError, as_path, describe, positive_number, whole_number
+from autodo.errors import InputError, as_path, positive_number, whole_number
 from autodo.evaluation.bayes import returns_on
 from autodo.evaluation.episodes import play_waves
 from autodo.evaluation.estimates import Estimate, estimate
-from autodo.evaluation.players import Rule, declared, player_for
-from autodo.policy.adaptive import AdaptivePolicy
-from autodo.policy.policy import Policy, load_policy
+from autodo.evaluation.players import Rule, declared
+from autodo.evaluation.trying import MOST_EPISODES, as_candidate, can_act, tried_in
 from autodo.problems.logs.log import Log
 from autodo.problems.priors.prior import as_prior, names_prior
-from autodo.problems.probe import probe
-from autodo.problems.randomness import Purpose, generator, globals_restored
+from autodo.problems.randomness import Purpose, generator
 from autodo.problems.simulator import as_simulator
+from autodo.problems.tables import SUFFIXES
 from autodo.search.course import Course
 from autodo.search.local import usable_cores
 from autodo.search.logged import evaluate_on_log, log_course
@@ -30,7 +27,6 @@ from autodo.search.searchers import Searcher
 from autodo.search.simulated import simulator_course
 
 MOST_WORKERS = 1024
-MOST_EPISODES = 10_000_000
 
 
 def fit(
@@ -54,7 +50,8 @@ def fit(
     """Search agents and their settings for the best policy that `time_limit` seconds allow.
 
     `problem` is a `Log`, a `Prior`, a `Simulator` or anything that a `Simulator` accepts. `max_steps` caps the
-    simulator's steps, scoring included. `models` are the learnt models to train in. `baselines` are your
+    simulator's steps, scoring included. `models` are the learnt models to train in: "ensemble", "forest", "gp",
+    "linear", a pair such as "gp/forest", "none", or a list, which may hold a `Log` to seed them. `baselines` are your
     present rules, by name. `test` is another problem of the same kind for the final score. `workers` is a number
     of processes or a Ray cluster's address. `out` is the run folder; calling again on it continues the search.
     `decision_time` bounds the seconds that a prior's policy takes over a decision.
@@ -89,7 +86,7 @@ def _course(
         return prior_course(problem, test, agents, rules, models, max_steps, decision_time)
     if decision_time is not None:
         raise InputError("decision_time applies only to a prior, whose policies plan as they act. Leave it out.")
-    if isinstance(problem, Log):
+    if isinstance(problem := _read(problem), Log):
         return log_course(problem, test, agents, rules, models, max_steps)
     return simulator_course(problem, test, agents, rules, models, max_steps)
 
@@ -110,38 +107,26 @@ def _rules(baselines: Any) -> dict[str, Rule]:
     if not isinstance(baselines, Mapping):
         raise InputError('baselines must map names to rules, as in {"current": my_rule}.')
     for name, rule in baselines.items():
-        if not isinstance(name, str) or not _can_act(rule):
+        if not isinstance(name, str) or not can_act(rule):
             raise InputError(f"The baseline {name!r} must be a name with a function of the observation, not {rule!r}.")
     return dict(baselines)
 
 
-def _can_act(candidate: Any) -> bool:
-    return isinstance(candidate, Policy | AdaptivePolicy) or (callable(candidate) and not isinstance(candidate, type))
+def _read(problem: Any) -> Any:
+    """A table, or a table's file, is a log whose columns have their usual names."""
+    is_file = isinstance(problem, str | os.PathLike) and os.fspath(problem).lower().endswith(SUFFIXES)
+    return Log.read(problem) if is_file or type(problem).__name__ == "DataFrame" else problem
 
 
 def evaluate(policy: Any, problem: Any, episodes: int = 1000, seed: int = 0) -> Estimate:
     """The mean return of a policy, a policy file or a rule, with its 95% interval. Runs in this process."""
     episodes, seed = whole_number("episodes", episodes, most=MOST_EPISODES), whole_number("seed", seed, least=0)
-    if isinstance(policy, str | os.PathLike):
-        policy = load_policy(policy)
-    if not _can_act(policy):
-        raise InputError(f"evaluate takes a policy, a policy file or a function of the observation, not {policy!r}.")
-    if names_prior(problem):
+    policy = as_candidate("evaluate", policy, on_prior := names_prior(problem))
+    if on_prior:
         return estimate(returns_on(as_prior(problem), policy, episodes, seed))
-    if isinstance(policy, AdaptivePolicy):
-        raise InputError("This policy was made from a prior, and is evaluated on one. Pass a Prior, or a prior's file.")
-    if isinstance(problem, Log):
+    if isinstance(problem := _read(problem), Log):
         return evaluate_on_log(policy, problem)
-    simulator = as_simulator(problem)
-    try:
-        with globals_restored(), closing(probe(simulator, None, only_to_score=True)) as task:
-            if isinstance(policy, Policy) and policy.about.get("capped") and task.reading.ending == "cap":
-                task.reading = replace(task.reading, limit=policy.about["max_episode_steps"])
-            player = player_for(getattr(policy, "__name__", type(policy).__name__), policy, task, in_place=True)
-            rng = generator(Purpose.EVALUATION, seed)
-            played = play_waves(task, player, rng, episodes, Deadline(), plain="info" in declared(policy))
-    except (InputError, Diverged):
-        raise
-    except Exception as error:
-        raise InputError(f"{simulator.name} failed. {describe(error)}") from error
+    with tried_in(as_simulator(problem), policy, only_to_score=True) as (task, player):
+        rng = generator(Purpose.EVALUATION, seed)
+        played = play_waves(task, player, rng, episodes, Deadline(), plain="info" in declared(policy))
     return estimate(played.returns)

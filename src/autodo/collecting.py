@@ -1,30 +1,25 @@
 """A log made by playing a policy or a rule in a simulator, with some random actions mixed in."""
 
 import numbers
-import os
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from autodo.clock import Deadline
-from autodo.errors import Diverged, InputError, describe, whole_number
+from autodo.errors import InputError, whole_number
 from autodo.evaluation.episodes import wave_sizes
-from autodo.evaluation.players import Player, declared, player_for
+from autodo.evaluation.players import Player, declared
+from autodo.evaluation.trying import MOST_EPISODES, as_candidate, tried_in
 from autodo.policy.actions import Actions, head_slices
-from autodo.policy.policy import Policy, load_policy
 from autodo.problems.logs.episodes import Episodes, records_of
 from autodo.problems.logs.log import Log
-from autodo.problems.probe import probe
-from autodo.problems.randomness import SEED_LIMIT, Purpose, generator, globals_restored
+from autodo.problems.randomness import SEED_LIMIT, Purpose, generator
 from autodo.problems.simulator import as_simulator
 from autodo.problems.tables import MOST_CELLS
 from autodo.problems.task import Task
 from autodo.storage import Array
-
-MOST_EPISODES = 10_000_000
 
 
 def collect(policy: Any, simulator: Any, episodes: int = 10_000, epsilon: float = 0.1, seed: int = 0) -> Log:
@@ -36,22 +31,12 @@ def collect(policy: Any, simulator: Any, episodes: int = 10_000, epsilon: float 
     episodes, seed = whole_number("episodes", episodes, most=MOST_EPISODES), whole_number("seed", seed, least=0)
     if isinstance(epsilon, bool) or not isinstance(epsilon, numbers.Real) or not 0 <= float(epsilon) <= 1:
         raise InputError(f"epsilon must be a number from 0 to 1, not {epsilon!r}.")
-    if isinstance(policy, str | os.PathLike):
-        policy = load_policy(policy)
-    if not isinstance(policy, Policy) and (not callable(policy) or isinstance(policy, type)):
-        raise InputError(f"collect takes a policy, a policy file or a function of the observation, not {policy!r}.")
-    simulator = as_simulator(simulator)
-    try:
-        with globals_restored(), closing(probe(simulator, None)) as task:
-            player = player_for(getattr(policy, "__name__", type(policy).__name__), policy, task, in_place=True)
-            # A stream of its own, so that `evaluate` with the same seed plays other episodes.
-            rng = generator(Purpose.EVALUATION, seed, 1)
-            waves = _waves(task, player, episodes, float(epsilon), rng, plain="info" in declared(policy))
-            records = records_of(waves, task.reading.observation, task.reading.action)
-    except (InputError, Diverged):
-        raise
-    except Exception as error:
-        raise InputError(f"{simulator.name} failed. {describe(error)}") from error
+    policy, simulator = as_candidate("collect", policy), as_simulator(simulator)
+    with tried_in(simulator, policy) as (task, player):
+        # A stream of its own, so that `evaluate` with the same seed plays other episodes.
+        rng = generator(Purpose.EVALUATION, seed, 1)
+        waves = _waves(task, player, episodes, float(epsilon), rng, plain="info" in declared(policy))
+        records = records_of(waves, task.reading.observation, task.reading.action)
     horizon = task.reading.horizon
     if not horizon or records.lengths.max() > horizon:
         horizon = False if simulator.continuing else None

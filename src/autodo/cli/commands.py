@@ -28,6 +28,7 @@ from autodo.cli.options import (
     simulator_from,
 )
 from autodo.cli.tables import log_from, names_table
+from autodo.clock import now
 
 Problem = Annotated[
     str,
@@ -50,6 +51,7 @@ Episode = Annotated[list[str] | None, _column("Which episode a row belongs to. R
 Time = Annotated[str | None, _column("The order of rows within an episode.")]
 NextState = Annotated[list[str] | None, _column("The state that followed, one for each state column. Repeatable.")]
 Terminated = Annotated[str | None, _column("Marks a real ending.")]
+Truncated = Annotated[str | None, _column("Marks a cut in a task that goes on.")]
 Propensity = Annotated[str | None, _column("The probability with which the action was taken.")]
 Allowed = Annotated[str | None, _column("Lists the actions that were open.")]
 Group = Annotated[str | None, _column("Who owns several episodes, such as a patient or a shop.")]
@@ -93,6 +95,7 @@ def fit(
     time: Time = None,
     next_state: NextState = None,
     terminated: Terminated = None,
+    truncated: Truncated = None,
     propensity: Propensity = None,
     allowed: Allowed = None,
     group: Group = None,
@@ -101,7 +104,7 @@ def fit(
     from autodo.cli.display import progress_display, show_result
     from autodo.search.folder import new_folder
 
-    names = _names()
+    names, started = _names(), now()
     with redirect_stdout(sys.stderr):
         brought = _problem(problem, context.params)
         options: dict[str, Any] = {
@@ -114,6 +117,9 @@ def fit(
             "workers": int(workers) if workers and workers.removeprefix("-").isdecimal() else workers,
             **{"max_trials": max_trials, "max_steps": max_steps, "test": test, "top_k": top_k, "seed": seed},
         }
+    if isinstance(brought, autodo.Log) and isinstance(limit := options["time_limit"], int | float) and limit > 0:
+        # Reading a large table is part of the call.
+        options["time_limit"] = max(limit - round(now() - started), limit / 2)
     folder = out or new_folder(problem)
     try:
         with progress_display() as progress:
@@ -152,6 +158,7 @@ def evaluate(
     time: Time = None,
     next_state: NextState = None,
     terminated: Terminated = None,
+    truncated: Truncated = None,
     propensity: Propensity = None,
     allowed: Allowed = None,
     group: Group = None,
