@@ -89,10 +89,19 @@ def test_rules_name_labels_weekdays_blanks_and_steps():
 def test_the_tree_of_a_random_policy_keeps_its_rare_action():
     policy = table_policy(state=STATE[:1], mode="sampled")
     policy = replace(policy, body=Dense([(np.zeros((1, 3), "f4"), np.log([0.97, 0.03, 1e-9]))]))
-    situations = policy.inputs.begin(np.random.default_rng(0).normal(size=(4000, 1)))
+    situations = policy.inputs.begin(np.random.default_rng(0).normal(size=(200, 1)))
     found, tree = described(policy, situations)
     assert found["importance"] == [] and "=fix" in found["rules"][0]["then"]
-    assert (tree.decide(situations, None, np.random.default_rng(1)) == 1).mean() == pytest.approx(0.03, abs=0.012)
+    assert (tree.decide(np.tile(situations, (20, 1)), None, np.random.default_rng(1)) == 1).mean() == pytest.approx(
+        0.03, abs=0.012
+    )
+
+
+def test_the_tree_of_a_random_policy_does_not_learn_its_luck():
+    policy = table_policy(state=STATE[:1], mode="sampled")
+    policy = replace(policy, body=Dense([(np.float32([[0, 0.05, 0]]), np.log([0.9, 0.1, 1e-9]))]))
+    found, _ = described(policy, policy.inputs.begin(np.random.default_rng(0).normal(size=(200, 1))))
+    assert len(found["rules"]) == 1
 
 
 def test_a_policy_with_history_and_very_many_inputs_is_explained():

@@ -31,7 +31,7 @@ def page(result: Result) -> str:
         .render(
             _first_screen(result),
             version=autodo.__version__,
-            gain=charts.intervals([("Gain, on its own scale", result.gain, "policy")], through_zero=True),
+            gain=charts.intervals([("Winner's gain", result.gain, "policy")], through_zero=True),
             validated=summary.validated(result),
             usage=summary.usage(result),
             cost=summary.cost_of_rules(result),

@@ -44,12 +44,12 @@ def headline(result: Result) -> str:
     if result.verdict == "keep_current":
         return f"Keep {name}: the search found nothing better."
     advice = ", so change nothing yet" if logged else ""
-    return f"The evidence cannot tell whether the policy beats {name}{advice}."
+    return f"The evidence cannot tell whether anything beats {name}{advice}."
 
 
 def _policy_name(result: Result) -> str:
     imitates = result.summary["kind"] == "log" and result.verdict != "improves"
-    return f"{'Imitation of practice' if imitates else 'Policy'} ({result.policy.about['agent']})"
+    return "Imitation of practice" if imitates else f"Policy ({result.policy.about['agent']})"
 
 
 def tested(result: Result) -> dict[str, Any]:
@@ -63,7 +63,7 @@ def validated(result: Result) -> dict[str, Any]:
         if row["trial"] in (None, best) and row["score"] is not None:
             name, role = row["agent"], "baseline"
             if row["trial"] is not None or row["origin"] == DISTILLED:
-                name, role = ("Its rules, as a tree" if row["trial"] is None else f"Best trial ({name})"), "policy"
+                name, role = ("The policy's rules" if row["trial"] is None else f"Best trial ({name})"), "policy"
             score, margin = row["score"], math.inf if row["margin"] is None else row["margin"]
             rows.append((name, Estimate(score, score - margin, score + margin), role))
     return charts.intervals(rows)
@@ -76,7 +76,7 @@ def cost_of_rules(result: Result) -> str | None:
         return f"Following the rules instead costs {interval(cost)} on validation."
     mean, low, high = (None if it is None else -it for it in cost.values())
     gain = interval({"mean": mean, "low": high, "high": low})
-    return f"Following the rules instead costs nothing: they scored {gain} more on validation."
+    return f"The rules scored {gain} more than the policy on validation."
 
 
 def usage(result: Result) -> dict[str, list[str]]:

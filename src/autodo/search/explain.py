@@ -69,6 +69,10 @@ class Describe:
             taken = decided(policy, sample.situations, sample.mask)
             if self.logged:
                 found["departures"] = departures(policy, sample, taken, terms or shown)
+            if policy.mode == "sampled":
+                # Many draws for each decision, or the tree would learn the luck of a few.
+                sample = some_of(sample, _rows_for(policy), repeated=True)
+                taken = decided(policy, sample.situations, sample.mask)
             if policy.mode != "uniform":
                 tree, simple = self._distilled(host, policy, sample, taken, terms, deadline)
                 found["rules"] = _rules(tree, simple, sample.situations)

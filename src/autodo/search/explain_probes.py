@@ -25,8 +25,10 @@ def decided(policy: Policy, situations: Array, mask: Array | None) -> Array:
     return policy.decide(situations, mask, np.random.default_rng(0))
 
 
-def some_of(sample: Sample, count: int) -> Sample:
-    rows = np.random.default_rng(0).permutation(len(sample.situations))[:count]
+def some_of(sample: Sample, count: int, repeated: bool = False) -> Sample:
+    """At most `count` decisions in random order, or with `repeated` exactly so many."""
+    rows = np.random.default_rng(0).permutation(len(sample.situations))
+    rows = np.resize(rows, count) if repeated else rows[:count]
     return Sample._make([*(None if part is None else part[rows] for part in sample[:-1]), 0])
 
 
@@ -34,7 +36,9 @@ class Probes:
     def __init__(self, policy: Policy, sample: Sample, deadline: Deadline) -> None:
         self._policy, self._actions, self._deadline = policy, policy.inputs.actions, deadline
         work = policy.inputs.features + (200 * len(policy.body.roots) if isinstance(policy.body, Forest) else 0)
-        self._situations, self._mask, *_ = some_of(sample, min(max(500_000 // work, 100), 1000))
+        self._situations, self._mask, *_ = some_of(
+            sample, min(max(500_000 // work, 100), 1000), policy.mode == "sampled"
+        )
         self._taken = decided(policy, self._situations, self._mask)
 
     def importance(self) -> list[tuple[Term, float]]:
@@ -140,7 +144,7 @@ def departures(policy: Policy, sample: Sample, taken: Array, terms: list[Term]) 
     """The groups of logged decisions in which the policy's actions differ most from practice's, on the whole."""
     actions = policy.inputs.actions
     gaps = as_targets(actions, taken) - as_targets(actions, sample.actions)
-    tree = Tree(policy.inputs, terms, sample.situations, gaps, _DEPARTURES)
+    tree = Tree(policy.inputs, terms, sample.situations, gaps, _DEPARTURES, noisy=True)
     groups = [tree.nodes[at] for at in tree.leaves()]
     groups.sort(key=lambda node: -float(np.abs(gaps[node.rows].mean(axis=0)).sum()))
     return {

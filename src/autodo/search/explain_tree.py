@@ -20,6 +20,8 @@ MOST_RULES = 10
 _FEWEST_ROWS = 5
 # A split must explain this share of all the variation.
 _LEAST_GAIN = 0.004
+# The best of many questions explains about this many rows' worth of pure noise.
+_BY_CHANCE = 12
 _MOST_LABELS = 32
 
 
@@ -61,7 +63,13 @@ class Tree:
     """Grown best split first, to predict `targets` from questions about `terms`."""
 
     def __init__(
-        self, inputs: Inputs, terms: list[Term], situations: Array, targets: Array, leaves: int = MOST_RULES
+        self,
+        inputs: Inputs,
+        terms: list[Term],
+        situations: Array,
+        targets: Array,
+        leaves: int = MOST_RULES,
+        noisy: bool = False,
     ) -> None:
         # Powers of two move no value across a threshold, and these leave ample room before features are clipped.
         reach = np.abs(inputs.raw_numbers(situations)).max(axis=0)
@@ -71,7 +79,7 @@ class Tree:
         self._yes = inputs.encode(situations, self.scaling)[:, features] <= np.array(thresholds, np.float32)
         self._targets = targets[:, np.ptp(targets, axis=0) > 0].astype(np.float32)
         self.nodes = [Node(np.arange(len(situations)))]
-        least = _LEAST_GAIN * len(targets) * float(self._targets.var(axis=0).sum())
+        least = max(_LEAST_GAIN * len(targets), _BY_CHANCE * noisy) * float(self._targets.var(axis=0).sum())
         splits = {0: self._best_split(self.nodes[0])}
         while len(splits) < leaves and splits[at := max(splits, key=splits.__getitem__)][0] > least:
             self._split(self.nodes[at], splits.pop(at)[1])
@@ -162,7 +170,7 @@ def distil(policy: Policy, terms: list[Term], situations: Array, taken: Array) -
     """The tree that best predicts the actions `taken`. It draws its options at random if the policy does."""
     actions = policy.inputs.actions
     targets = as_targets(actions, taken)
-    tree = Tree(policy.inputs, terms, situations, targets)
+    tree = Tree(policy.inputs, terms, situations, targets, noisy=policy.mode == "sampled")
     values = np.array([targets[node.rows].mean(axis=0) for node in tree.nodes])
     sampled = policy.mode == "sampled" and bool(actions.heads)
     if sampled:
