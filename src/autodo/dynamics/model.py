@@ -19,6 +19,7 @@ from autodo.storage import Array, pack, unpack
 _MOST_LAGS, _MOST_REMEMBERED = 10, 96
 # A memory is tried where this share of some change is left unexplained, and kept if it cuts that by this factor.
 _UNEXPLAINED, _MEMORY_GAIN = 0.01, 0.7
+_PRICE_GAIN = 0.7
 _SECONDS_TO_TELL, _UPDATES_TO_TELL = 2.0, 640
 MOST_LABELS = 256
 _ENDING_WIDTH = 48
@@ -81,6 +82,9 @@ class Model:
     # For an action's quantities, then for the memory.
     of_others: Scaling
     remembered: Array
+    # What a unit more of each amount adds to the reward. Only the rest is regressed, which is far less noisy: a
+    # sale lowers the stock and raises the reward together, so the model cannot make money from nothing.
+    prices: Array
     lags: int = 0
     forecasters: tuple[Forecaster, ...] = ()
     # The weights of a classifier, which are none where episodes end only by the clock.
@@ -124,12 +128,16 @@ class Model:
             endings = 0.5 + 0.5 * np.tanh(_ending_network(seen)(self.ending, seen)[:, 0] / 2)
         if self.inputs.horizon:
             endings[situations[:, -1] >= self.inputs.horizon] = 1
-        return Imagined(World(situations, memory), means[-1][:, -1] + noises[-1][:, -1], endings, doubt)
+        changes = observations[:, self.anatomy.amounts] - world.situations[:, self.anatomy.amounts]
+        rewards = means[-1][:, -1] + noises[-1][:, -1] + changes @ self.prices
+        return Imagined(World(situations, memory), rewards, endings, doubt)
 
     def with_reward_of(self, other: "Model") -> "Model":
         """Both were fitted to the same decisions, so their residuals belong to the same rows."""
         kinds, forecasters = (self.kinds[0], other.kinds[1]), (self.forecasters[0], other.forecasters[-1])
-        return replace(max(self, other, key=lambda it: it.lags), kinds=kinds, forecasters=forecasters)
+        return replace(
+            max(self, other, key=lambda it: it.lags), kinds=kinds, forecasters=forecasters, prices=other.prices
+        )
 
     def encode(self, world: World, actions: Array) -> Array:
         codec = self.inputs.actions
@@ -146,7 +154,8 @@ class Model:
         for at, forecaster in enumerate(self.forecasters):
             groups[f"regressor{at}"] = forecaster.regressor._asdict()
             groups[f"forecaster{at}"] = dict(zip(Forecaster._fields[:-1], forecaster))
-        groups["model"] = {"remembered": self.remembered} | ({} if self.ending is None else {"ending": self.ending})
+        groups["model"] = {"remembered": self.remembered, "prices": self.prices}
+        groups["model"] |= {} if self.ending is None else {"ending": self.ending}
         header = {name: getattr(self, name) for name in ("kinds", "lags", "ending_sees_next")}
         return pack(
             header, {f"{group}.{name}": array for group, arrays in groups.items() for name, array in arrays.items()}
@@ -215,15 +224,15 @@ def fit_model(
     remembered = np.r_[anatomy.amounts, codec.size + np.flatnonzero(uncopied)]
     lags = min(_MOST_LAGS, records.length - 1, _MOST_REMEMBERED // max(1, len(remembered)))
     scaling = Moments.of(inputs.raw_numbers(situations)).scaling()
-    model = Model(inputs, kinds, anatomy, scaling, scaling, remembered, lags)
+    model = Model(inputs, kinds, anatomy, scaling, scaling, remembered, np.zeros(0), lags)
     amounts = inputs.actions.choices(actions)[:, : inputs.actions.quantities]
     model = replace(model, of_others=Moments.of(np.hstack([amounts, model.world_at(records, known).memory])).scaling())
     targets = np.column_stack([anatomy.targets(situations[:, : codec.size], reached), records.rewards[known]])
     if not followed.all():
         guess = np.linalg.lstsq(causes[followed], targets[followed, :-1], rcond=1e-10)[0]
         targets[~followed, :-1] = causes[~followed] @ guess
-    if not _memory_helps(model, model.encode(model.world_at(records, known), actions), targets, rng, effort):
-        model = replace(model, lags=0)
+    model = _shaped(model, model.encode(model.world_at(records, known), actions), targets, rng, effort)
+    targets[:, -1] -= targets[:, : len(model.prices)] @ model.prices
 
     encoded = model.encode(model.world_at(records, known), actions)
     model = _with_ending(model, records, decisions, rng, _share(effort, 0.2))
@@ -235,23 +244,37 @@ def fit_model(
     return replace(model, forecasters=forecasters)
 
 
-def _memory_helps(model: Model, encoded: Array, targets: Array, rng: np.random.Generator, effort: Effort) -> bool:
-    """An observation may leave out something that the recent past reveals, such as what is on its way."""
-    if not (width := model.lags * len(model.remembered)):
-        return False
-    held = slice(-held_out(len(encoded)), None)
+def _trial_misses(kind: str, inputs: Array, targets: Array, rng: np.random.Generator, effort: Effort) -> Array:
+    """Those of a brief fit, on the rows that it held out."""
+    brief, held = (
+        _share(effort, 0.15, members=1)._replace(updates=effort.updates // 2),
+        slice(-held_out(len(inputs)), None),
+    )
+    if brief.deadline.left < _SECONDS_TO_TELL:
+        # A fit that is cut short favours a memory, from which the linear part guesses what a network would learn.
+        brief = Effort(1, min(brief.updates, _UPDATES_TO_TELL), Deadline())
+    means = Forecaster.fit(kind, inputs, targets, rng, brief).predict(inputs[held]).means
+    return np.asarray(targets[held] - means.mean(axis=0))
 
-    def errors(inputs: Array) -> Array:
-        brief = _share(effort, 0.15, members=1)._replace(updates=effort.updates // 2)
-        if brief.deadline.left < _SECONDS_TO_TELL:
-            # A fit that is cut short favours the memory, from which the linear part guesses what a network would learn.
-            brief = Effort(1, min(brief.updates, _UPDATES_TO_TELL), Deadline())
-        means = Forecaster.fit(model.kinds[0], inputs, targets, rng, brief).predict(inputs[held])[0].mean(axis=0)
-        return np.asarray(((means - targets[held]) ** 2).mean(axis=0))
 
-    without = errors(encoded[:, :-width])
-    unexplained = without > _UNEXPLAINED * targets.var(axis=0)
-    return bool(unexplained.any() and (errors(encoded) < _MEMORY_GAIN * without)[unexplained].any())
+def _shaped(model: Model, encoded: Array, targets: Array, rng: np.random.Generator, effort: Effort) -> Model:
+    """With a memory and prices, where brief fits show that they help.
+
+    An observation may leave out something that the recent past reveals, such as what is on its way.
+    """
+    width, count = model.lags * len(model.remembered), len(model.anatomy.amounts)
+    misses = _trial_misses(model.kinds[0], encoded[:, : encoded.shape[1] - width], targets, rng, effort)
+    errors, lags = (misses**2).mean(axis=0), 0
+    unexplained = errors > _UNEXPLAINED * targets.var(axis=0)
+    if width and unexplained.any():
+        remembering = _trial_misses(model.kinds[0], encoded, targets, rng, effort)
+        if ((remembering**2).mean(axis=0) < _MEMORY_GAIN * errors)[unexplained].any():
+            misses, lags = remembering, model.lags
+    prices, noisy = np.zeros(count), np.flatnonzero(unexplained[:count])
+    if unexplained[-1] and len(misses) > 20 * len(noisy):
+        prices[noisy] = np.linalg.lstsq(misses[:, noisy], misses[:, -1])[0]
+        prices *= np.var(misses[:, -1] - misses[:, :count] @ prices) < _PRICE_GAIN * misses[:, -1].var()
+    return replace(model, lags=lags, prices=prices)
 
 
 def _with_ending(model: Model, records: Records, decisions: Array, rng: np.random.Generator, effort: Effort) -> Model:

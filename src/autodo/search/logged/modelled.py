@@ -27,8 +27,8 @@ from autodo.training.learner import Slice
 from autodo.training.modelled import learner_in_model
 
 _VARIATIONS: list[Settings] = [
-    {"branching": 0.0, "doubt_penalty": 0.3, "stray_penalty": 0.06},
-    {"branching": 0.0, "doubt_penalty": 0.5, "stray_penalty": 0.1},
+    {"doubt_penalty": 0.3, "stray_penalty": 0.06},
+    {"doubt_penalty": 0.15, "stray_penalty": 0.1},
     {"gamma": 0.95, "doubt_penalty": 0.1, "stray_penalty": 0.2},
     {"branching": 0.25, "pessimism": "stop"},
 ]

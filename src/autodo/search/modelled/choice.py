@@ -14,7 +14,7 @@ from autodo.problems.logs.log import Log
 _NONE = "none"
 _ALIASES = {"gaussianprocess": "gp", "randomforest": "forest", "neural": "ensemble"}
 _ROLES = ("transition", "reward")
-_LONGEST_UNDISCOUNTED = 100
+_LONGEST_WHOLE = 100
 
 
 class ModelChoice(NamedTuple):
@@ -88,10 +88,11 @@ def first_tries(
     agents: Mapping[str, Agent], horizon: int | None, variations: list[Settings]
 ) -> list[tuple[str, Settings]]:
     """What "auto" tries first in a model: PPO with each of `variations`, as steps are cheap there, then the others."""
-    gamma = 1.0 if horizon and horizon <= _LONGEST_UNDISCOUNTED else 0.98
-    quick = {"gamma": gamma, "lanes": 64, "rollout": 2048, "log_spread": -1.0}
+    quick = {"gamma": 0.98, "lanes": 64, "rollout": 2048, "log_spread": -1.0}
+    # A short task is best learnt whole.
+    whole = {"gamma": 1.0, "branching": 0.0} if horizon and horizon <= _LONGEST_WHOLE else {}
     replay = {"learning_rate": 2e-3, "lanes": 32, "replay_ratio": 0.1, "branching": 0.8, "branch_length": 15}
-    tries: list[tuple[type[Agent], Settings]] = [(PPO, quick | more) for more in variations] + [
+    tries: list[tuple[type[Agent], Settings]] = [(PPO, quick | more | whole) for more in variations] + [
         (SAC, replay),
         (DQN, replay),
         (CMAES, {"episodes": 4}),

@@ -27,11 +27,13 @@ _POOL = "real steps"
 _GATHERING_SHARE, _STEPPING_SHARE, _FITTING_SHARE = 0.45, 0.2, 0.07
 _SECONDS_A_ROUND, _FEWEST_ROUNDS, _MOST_ROUNDS = 14, 2, 12
 _MOST_SCOUTS = 2
+# Early policies go where no good one will, so rounds take more steps each until this many have passed.
+_GROWING_ROUNDS = 4
 _VARIATIONS: list[Settings] = [
-    {"doubt_penalty": 0.05, "branching": 0.25},
-    {"gamma": 0.95, "log_spread": -0.5, "gae_lambda": 0.9},
-    {"doubt_penalty": 0.2, "branching": 0.0},
-    {"gamma": 0.99, "lanes": 128, "rollout": 4096},
+    {"doubt_penalty": 0.05},
+    {"doubt_penalty": 0.02, "gamma": 0.95, "log_spread": -0.5},
+    {"doubt_penalty": 0.15, "branching": 0.25},
+    {"doubt_penalty": 0.02, "gamma": 0.99, "log_spread": -1.5},
 ]
 
 
@@ -52,8 +54,9 @@ class OnlineModels:
         rounds = _GATHERING_SHARE * self._limit / _SECONDS_A_ROUND if call.time_limit else _FEWEST_ROUNDS
         rounds = int(min(max(rounds, _FEWEST_ROUNDS), _MOST_ROUNDS)) + (self._known() is None)
         self.shelf.keep_only(lambda key: key == JUDGE)
+        shares = [min(turn + 1, _GROWING_ROUNDS) for turn in range(rounds)]
         for left in range(rounds, 0, -1):
-            each = steps / left / len(scouts)
+            each = steps * shares[-left] / sum(shares[-left:]) / len(scouts)
             each = int(each // episode * episode if each >= episode else min(episode, steps / len(scouts)))
             if each < 1 or now() > end:
                 break
@@ -89,7 +92,9 @@ class OnlineModels:
         seeds = (call.seed, sum(len(part.firsts) for part in self._gathered), *turn)
         time_left = min(2 * seconds + _STEPPING_SHARE * self._limit, call.end - now())
         patience = PATIENCE_WITHOUT_CLOCK + 20 * reading.step_seconds + 5 * reading.start_seconds
-        job = Scout(*scout, self.head_start(*scout), self._known(), reading, seeds, seconds, steps, time_left, patience)
+        # Habits learnt in a poor early model can be hard to unlearn, so every other round starts afresh.
+        checkpoint = self.head_start(*scout) if turn[0] % 2 else None
+        job = Scout(*scout, checkpoint, self._known(), reading, seeds, seconds, steps, time_left, patience)
         return purse.pay(job, steps)
 
     def _take(self, scout: tuple[str, Settings], reply: Scouted | Failure | None) -> None:

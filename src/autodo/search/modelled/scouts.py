@@ -19,10 +19,10 @@ from autodo.storage import Array
 from autodo.training.learner import Slice
 from autodo.training.modelled import learner_in_model
 
-_FITTING_SHARE = 0.55
+_FITTING_SHARE = 0.5
 _STRIDES_WITHOUT_CLOCK = 2
 # Of exploration: a quantity's noise in half-ranges, which is also the chance of a random option.
-_LEAST_NOISE, _MOST_NOISE = 0.03, 0.3
+_LEAST_NOISE, _MOST_NOISE = 0.05, 0.3
 _MEAN_MOOD_STEPS = 30
 
 
@@ -41,9 +41,13 @@ class Explorer:
         if self._policy:
             usual = actions.choices(self._policy.decide(situations, None, rng))
             noise = _LEAST_NOISE * (_MOST_NOISE / _LEAST_NOISE) ** moods[:, :1]
+            # A lasting shift shows effects that take many steps to arrive, which dithering would average away.
+            usual[:, :count] += 1.5 * noise * moods[:, 1 : 1 + count]
         else:
             usual, noise = moods[:, 1:], moods[:, :1]
         amounts = usual[:, :count] + np.maximum(noise, actions.grain / 2) * rng.standard_normal((lanes, count))
+        # Noise beyond a bound is turned back, or an action at its bound would hardly be explored.
+        amounts = np.where(actions.bounded & (np.abs(amounts) > 1), 2 * np.sign(amounts) - amounts, amounts)
         options = np.where(rng.random((lanes, 1)) < noise, fresh[:, 1 + count :], usual[:, count:])
         return np.hstack([amounts, options])
 
