@@ -6,6 +6,7 @@ from gymnasium.spaces import Discrete
 from model_cases import BRIEF, LENGTH, Shop, Tank, counted_fit, random_log
 
 import autodo
+from autodo.problems.allowance import Allowance, OutOfSteps
 from autodo.search import Nested
 from autodo.search.logged import log_course
 from autodo.search.modelled.choice import model_choice
@@ -136,3 +137,14 @@ class Masked(Tank):
 def test_what_cannot_work_is_refused_with_its_reason(problem, options, message):
     with pytest.raises(autodo.InputError, match=message):
         autodo.fit(problem, workers=1, time_limit=None, max_trials=1, **options)
+
+
+@pytest.mark.parametrize(("kept", "allowed"), [(-3, 5), (2, 3), (9, 0)])
+def test_putting_steps_by_never_adds_any(kept, allowed):
+    steps, taken = Allowance(), []
+    steps.left = 5
+    step = steps.counted(taken.append)
+    with steps.keeping(kept), pytest.raises(OutOfSteps):
+        for action in range(20):
+            step(action)
+    assert (len(taken), steps.left) == (allowed, 5 - allowed)

@@ -34,7 +34,7 @@ class Allowance:
     @contextmanager
     def keeping(self, steps: float) -> Iterator[None]:
         """Put some steps by for what follows."""
-        kept = min(steps, self.left) if self.left < math.inf else 0
+        kept = min(max(steps, 0), self.left) if self.left < math.inf else 0
         self.left -= kept
         try:
             yield

@@ -95,7 +95,7 @@ class LogCourse(Course):
         with journal.transaction():
             journal.note(summary={**log.summary, "kind": "log", "problem": log.name})
             shelf.list(shelf.qualities)
-        self._modelled |= bool(instruments.model) and limit >= _SECONDS_FOR_MODELS
+        self._modelled |= bool(instruments.model) and _SECONDS_FOR_MODELS <= limit < math.inf
 
         def seconds(most_rows: int) -> float:
             rows = min(len(log.records) / 5, most_rows if instruments.basis else 20 * most_rows)
