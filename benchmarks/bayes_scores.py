@@ -62,7 +62,7 @@ def large(options):
 
 
 def fields(full):
-    """Groups of agents, each with its numbers of test and tuning MDPs."""
+    """Groups of agents, each with its numbers of test and tuning MDPs and any shorter horizon."""
     quick = {"Random": "random", "e-Greedy": "egreedy", "Soft-max": "softmax", "BEB": "beb"}
     networks = {"weak": "network", "least_epsilon": 0.0, "width": Choice(10, 25, 50) if full else 25}
     trained = {
@@ -80,24 +80,26 @@ def fields(full):
             "BAMCP": bayes.BAMCP(**trees),
             "BFS3": bayes.BFS3(**trees, branching=Choice(2, 5, 15)),
         }
-        return [(quick | trained, 10_000, 5000), (slow, 500, 500)]
+        return [(quick | trained, 10_000, 5000, None), (slow, 500, 500, None)]
     trees = {
         "BAMCP": bayes.BAMCP(simulations=500, depth=15),
         "BFS3": bayes.BFS3(simulations=150, branching=15, depth=15),
     }
     sboss = {"SBOSS": bayes.SBOSS(epsilon=Choice(1.0, 0.02), delta=Choice(1.0, 5.0))}
-    return [(quick, 1000, 1000), (trained | sboss, 500, 200), (trees, 100, 1)]
+    # What follows step 100 is 0.6% of a return, and most of the cost.
+    return [(quick, 1000, 1000, None), (trained, 500, 200, None), (sboss, 300, 100, 100), (trees, 100, 1, 100)]
 
 
 def published(options, prefix):
     """Settings are tuned on the test distribution, as they were for the thesis, but on other MDPs."""
     found = {}
     for name in options.names:
-        for agents, mdps, tuning in fields(options.full):
+        for agents, mdps, tuning, horizon in fields(options.full):
             if not (agents := {title: it for title, it in agents.items() if title.startswith(options.agents)}):
                 continue
             sizes = {"mdps": mdps, "tuning_mdps": tuning, "workers": options.workers}
-            result = autodo.benchmark(prefix + name, name, agents=agents, tune_on="test", **sizes)
+            truth = autodo.Prior.named(name, horizon=horizon)
+            result = autodo.benchmark(prefix + name, truth, agents=agents, tune_on="test", **sizes)
             found |= {(record.algorithm, name): record for record in result.best()}
     header("Ours (published)", *options.names, "Our settings")
     for title in sorted({title for title, _ in found}, key=lambda it: (list(PUBLISHED).index(it.split(",")[0]), it)):

@@ -62,7 +62,7 @@ def _hits(stream: Array, draws: int, chance: float) -> int:
     for left in range(draws, 0, -3):
         bits = np.int64(word(stream))
         for part in range(3):
-            hits += (part < left) & ((bits >> 21 * part) & 0x1FFFFF < bound)
+            hits += (part < left) & ((bits >> 21 * part) & 0x1FFFFF < bound)  # type: ignore[assignment]
     return hits
 
 
