@@ -45,6 +45,14 @@ except autodo.InputError as error:
     answer = str(error)
 print(json.dumps(answer))
 """
+LOG_DRIVER = """
+import json, sys, autodo, numpy as np
+
+rng = np.random.default_rng(0)
+state, action = rng.choice(["a", "b"], (2, 400))
+log = autodo.Log.read({"state": state, "action": action, "reward": rng.normal(state == action)}, horizon=1)
+print(json.dumps(autodo.fit(log, time_limit=None, max_trials=2, **json.loads(sys.argv[2])).to_dict()))
+"""
 
 
 class Cluster:
@@ -85,12 +93,12 @@ class Cluster:
                 process.kill()
         self.second = None
 
-    def fit(self, folder, environment=None, **options):
+    def fit(self, folder, environment=None, program=DRIVER, **options):
         """The user's files lie on a disk that is mounted for the driver alone."""
         (folder / "home").mkdir()
         script = 'mount -t tmpfs tmpfs "$0" && cd "$0" && cp "$1" . && echo "$2" > plant.py && shift 2 && exec "$@"'
         private = ["unshare", "-m", "sh", "-c", script, folder / "home", search_simulators.__file__, PLANT]
-        driver = [sys.executable, "-c", DRIVER, folder, json.dumps(options)]
+        driver = [sys.executable, "-c", program, folder, json.dumps(options)]
         return self._start([*private, *driver], environment or {}, stdout=subprocess.PIPE)
 
     def close(self):
@@ -133,6 +141,12 @@ def answer(driver):
 
 def rows_of(result):
     return {row["trial"]: row for row in result["leaderboard"] if row["trial"] is not None}
+
+
+def test_a_cluster_learns_from_a_log_that_only_the_driver_has(cluster, tmp_path):
+    result = answer(cluster.fit(tmp_path, program=LOG_DRIVER, workers=DIRECT))
+    assert result["verdict"] == "improves"
+    assert result["score"]["low"] < 1 < result["score"]["high"]
 
 
 @pytest.mark.parametrize("address", [CLIENT, DIRECT])
