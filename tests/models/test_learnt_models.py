@@ -141,7 +141,7 @@ def test_a_stop_is_no_way_out_of_costs():
 
 def test_an_online_learner_learns_the_real_task_in_a_model():
     agent = ModelBased(agent=PPO(width=32, depth=1, rollout=512))
-    learner = learner_in_model(agent.configured(agent.settings()), replica_of(tank().records), rng())
+    learner = learner_in_model(agent.configured(agent.settings()), replica_of(tank().records), rng(), None, Deadline())
     learner.train(Slice(steps=12_000))
     assert autodo.evaluate(next(learner.policies()), Tank, 300).mean == pytest.approx(10, abs=0.7)
 

@@ -15,11 +15,13 @@ class ModelBased(Agent):
     """Rollouts branch from real states (Janner et al., 2019), and are held to what the model knows.
 
     `pessimism` is a "penalty" on doubt (Yu et al., 2020) or a "stop" where it passes a limit (Kidambi et al., 2020).
+    An on-policy agent that `starts_from` "practice" begins as a clone of the real decisions.
     """
 
     agent: Agent
     transition_model: str = tuned("ensemble", Choice(*REGRESSORS))
     reward_model: str = tuned("ensemble", Choice(*REGRESSORS))
+    starts_from: str = tuned("practice", Choice("practice", "scratch"))
     branching: float = tuned(0.5, Uniform(0.0, 1.0), most=1)
     branch_length: int = tuned(50, Choice(5, 15, 50, 200), least=1)
     pessimism: str = tuned("penalty", Choice("penalty", "stop"))

@@ -19,7 +19,7 @@ from autodo.storage import Array, pack, unpack
 _MOST_LAGS, _MOST_REMEMBERED = 10, 96
 # A memory is tried where this share of some change is left unexplained, and kept if it cuts that by this factor.
 _UNEXPLAINED, _MEMORY_GAIN = 0.01, 0.7
-_PRICE_GAIN = 0.7
+_USUAL_MISS, _PRICE_GAIN = 0.07, 0.7
 _SECONDS_TO_TELL, _UPDATES_TO_TELL = 2.0, 640
 MOST_LABELS = 256
 _ENDING_WIDTH = 48
@@ -266,6 +266,8 @@ def _shaped(model: Model, encoded: Array, targets: Array, rng: np.random.Generat
     misses = _trial_misses(model.kinds[0], encoded[:, : encoded.shape[1] - width], targets, rng, effort)
     errors, lags = (misses**2).mean(axis=0), 0
     unexplained = errors > _UNEXPLAINED * targets.var(axis=0)
+    # A few large misses, as at a kink that is seldom reached, are not the mark of something hidden.
+    unexplained &= np.abs(misses).mean(axis=0) > _USUAL_MISS * targets.std(axis=0)
     if width and unexplained.any():
         remembering = _trial_misses(model.kinds[0], encoded, targets, rng, effort)
         if ((remembering**2).mean(axis=0) < _MEMORY_GAIN * errors)[unexplained].any():

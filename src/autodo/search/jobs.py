@@ -173,11 +173,11 @@ class Train:
             validation = replace(validation, rival=rechecked.merits) if len(rechecked.merits) else validation
         rng = generator(Purpose.TRAINING, *self.seeds)
         if isinstance(agent, ModelBased):
-            learner = learner_in_model(agent, replica_from(self.models), rng, task.reading)
+            learner = learner_in_model(agent, replica_from(self.models), rng, self.checkpoint, deadline, task.reading)
         else:
             learner = learner_for(agent, task, rng)
-        if self.checkpoint:
-            learner.restore(self.checkpoint)
+            if self.checkpoint:
+                learner.restore(self.checkpoint)
         # A slice may overrun, to finish a generation or a rollout, but not without bound.
         room = deadline.left - min(self.validation.seconds, deadline.left / 2)
         piece = Slice(self.seconds, self.steps, self.pace, Deadline(min(room, 2 * self.seconds + 3)))

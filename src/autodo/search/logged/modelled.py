@@ -110,11 +110,8 @@ class TrainInLogModel(TrainOnLog):
             return practice.supports(practice.habit(situations, None), actions.choices(rows))
 
         watchdog.start(self.patience)
-        learner = learner_in_model(agent, replica, generator(Purpose.TRAINING, *self.seeds), supports=supports)
-        if self.checkpoint:
-            learner.restore(self.checkpoint)
-        else:
-            learner.imitate(replica.anywhere.situations, actions.choices(replica.actions), deadline)
+        rng = generator(Purpose.TRAINING, *self.seeds)
+        learner = learner_in_model(agent, replica, rng, self.checkpoint, deadline, supports=supports)
         piece = Slice(self.seconds, self.steps, self.pace, Deadline(min(deadline.left, 2 * self.seconds + 3)))
         learner.train(piece)
         policy, table = next(learner.policies()), survey_of(host).table

@@ -30,10 +30,10 @@ _MOST_SCOUTS = 2
 # Early policies go where no good one will, so rounds take more steps each until this many have passed.
 _GROWING_ROUNDS = 4
 _VARIATIONS: list[Settings] = [
-    {"doubt_penalty": 0.05},
-    {"doubt_penalty": 0.02, "gamma": 0.95, "log_spread": -0.5},
-    {"doubt_penalty": 0.15, "branching": 0.25},
-    {"doubt_penalty": 0.02, "gamma": 0.99, "log_spread": -1.5},
+    {"doubt_penalty": 0.15, "gamma": 0.95},
+    {"doubt_penalty": 0.08, "starts_from": "scratch", "log_spread": -0.7},
+    {"doubt_penalty": 0.03, "branching": 0.25},
+    {"doubt_penalty": 0.15, "starts_from": "scratch", "gamma": 0.99},
 ]
 
 

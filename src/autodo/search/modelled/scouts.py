@@ -81,9 +81,7 @@ class Scout:
             material, kinds = Pooled(self.known, self.reading).material(host, rng), agent.kinds
             replica = fit_replica(material, (kinds[0], kinds[-1]), rng, Deadline(_FITTING_SHARE * self.seconds))
             watchdog.start(self.patience)
-            learner = learner_in_model(agent, replica, rng, self.reading)
-            if self.checkpoint:
-                learner.restore(self.checkpoint)
+            learner = learner_in_model(agent, replica, rng, self.checkpoint, deadline, self.reading)
             seconds = max(learning.left, self.seconds / 4)
             steps = np.inf if seconds < np.inf else _STRIDES_WITHOUT_CLOCK * agent.stride
             learner.train(Slice(seconds, steps, (1.0, 0.3), Deadline(min(2 * seconds, deadline.left))))
