@@ -7,7 +7,7 @@ demo: .venv/.product
 	$(BIN)/autodo fit autodo/InvManagement-v1 --time-limit 60
 
 test: .venv/.dev
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check src tests benchmarks examples docs/reference.py
