@@ -30,6 +30,8 @@ FQE, ROLLOUTS = "Fitted Q evaluation", "Model rollouts"
 _MOST_UNSUPPORTED, _MOST_LOST = 0.1, 0.3
 # Of two estimators, one whose error is this many times the other's is left out.
 _NOISIER = 3.0
+# Over more, FQE can be far out for a small error, so it counts only if it is the more precise.
+_MOST_STEADY_BACKUPS = 60
 # What smoothing may leave wrong even where rewards have no noise, as a share of the spread of returns.
 _SMOOTHING_BIAS = 0.01
 _FEWEST_ROWS_FOR_A_MODEL = 1500
@@ -190,10 +192,13 @@ class Assessor:
             opinions = {name: self._bounded(valued) for name, valued in opinions.items()}
         errors = {name: error_of(valued, self.logged.valued.merits) for name, valued in opinions.items()}
         allowed = _NOISIER * max(min(errors.values()), standard_error(self.logged.valued.merits))
-        counted = [valued for name, valued in opinions.items() if errors[name] <= allowed]
+        counts = {name: error <= allowed for name, error in errors.items()}
+        if regression.backups > _MOST_STEADY_BACKUPS and counts.get(ROLLOUTS):
+            counts[FQE] = errors[FQE] <= errors[ROLLOUTS]
+        counted = [valued for name, valued in opinions.items() if counts[name]]
         # Where both count the estimate is the model's, which holds up better far from practice.
         bias = _SMOOTHING_BIAS * float(self.logged.valued.merits.std()) * isinstance(regression, Linear)
-        listed = tuple((name, valued, errors[name] <= allowed) for name, valued in opinions.items())
+        listed = tuple((name, valued, counts[name]) for name, valued in opinions.items())
         return Assessment(counted[-1], bias, listed, lost=lost)
 
     def _draws_at_random(self, decide: Decide) -> bool:
