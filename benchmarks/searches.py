@@ -68,17 +68,16 @@ def steps_trained(workers):
 
 def driver_milliseconds(search, trials=5000, measured=500):
     """The real driver and journal over workers that answer at once, timed over the last trials."""
-    from autodo.agents import REGISTRY, named_agents
     from autodo.problems.probe import probe
     from autodo.search.auto import AutoStrategy
+    from autodo.search.course import Call
     from autodo.search.driver import Driver
-    from autodo.search.host import Brought
     from autodo.search.journal import Journal
     from autodo.search.ledger import Ledger
     from autodo.search.nested import NestedStrategy
     from autodo.search.pool import Reply
-    from autodo.search.schedule import Costs, Schedule
-    from autodo.search.simulated import SimulatorCourse
+    from autodo.search.schedule import Schedule
+    from autodo.search.simulated import simulator_course
     from autodo.search.strategy import Field
     from autodo.search.trials import Outcome
 
@@ -99,14 +98,13 @@ def driver_milliseconds(search, trials=5000, measured=500):
             return Reply(self.answered, Outcome(merits, 0.0, rng.bytes(30_000), rng.bytes(120_000), 1000, 1.0))
 
     reading = probe(autodo.Simulator("CartPole-v1"), None).reading
-    agents = named_agents([name for name in REGISTRY if name not in ("sac", "td3")])
     with tempfile.TemporaryDirectory(dir=".") as folder:
         journal = Journal(Path(folder, "journal.sqlite"))
         journal.note(seed=0)
-        ledger, schedule = Ledger(journal), Schedule(None, 0, Costs())
-        course = SimulatorCourse(Brought({}, {}, agents), agents_named=True)
-        course.reading = reading
-        field = Field(ledger, agents, course, schedule, InstantPool.size, trials, 0)
+        ledger, course = Ledger(journal), simulator_course("CartPole-v1", None, None, {}, None, None)
+        course._probe = lambda call, role: reading
+        schedule = Schedule(None, 0, course.read(Call(journal, ledger, InstantPool, None, np.inf, 0, None)))
+        field = Field(ledger, course.agents(), course, schedule, InstantPool.size, trials, 0)
         plan = None if search == "auto" else Nested("random", search, seeds=1000, iterations=40)
         Driver(field, InstantPool(), lambda: None).search(NestedStrategy(plan, field) if plan else AutoStrategy(field))
     since = min(count for count in marks if count >= trials - measured)

@@ -10,19 +10,22 @@ import numpy as np
 import pytest
 from search_simulators import Small
 
-from autodo import InputError
+from autodo import InputError, Simulator
 from autodo.agents import Choice, LogUniform, Uniform, tuned
 from autodo.clock import now
 from autodo.problems.reading import Reading
 from autodo.search import LDS, TPE, History, Nested, Random
+from autodo.search.course import Call
 from autodo.search.driver import Driver
 from autodo.search.host import Brought
 from autodo.search.jobs import ScoreBaseline, Train
 from autodo.search.journal import Journal
 from autodo.search.ledger import Ledger
+from autodo.search.modelled.choice import model_choice
 from autodo.search.nested import PRESETS, NestedStrategy
 from autodo.search.pool import Pool
-from autodo.search.schedule import Costs, Schedule
+from autodo.search.purse import Purse
+from autodo.search.schedule import Schedule
 from autodo.search.simulated import SimulatorCourse
 from autodo.search.strategy import Field
 from autodo.search.trials import Failure, Outcome
@@ -101,13 +104,18 @@ class Bench(Pool):
         return [self._rng.choice(workers)]
 
 
+SWITCH = {"kind": "category", "shape": [], "dtype": "int64", "low": [0], "high": [1]}
+
+
 def search(plan, bench, max_trials=None, path=None, time_limit=None, seed=0, agents=AGENTS):
-    reading = Reading({}, {}, masked=False, batched_step_seconds=1e-6)
+    reading = Reading(SWITCH, SWITCH, masked=False, batched_step_seconds=1e-6)
+    brought = Brought({"train": Simulator("CartPole-v1")}, {}, agents)
+    course = SimulatorCourse(brought, True, model_choice(None), Purse())
+    course._probe = lambda call, role: reading
     with closing(Journal(path)) as journal, journal.writing_ahead():
-        schedule = Schedule(time_limit, now(), Costs())
-        course = SimulatorCourse(Brought({}, {}, agents), agents_named=True)
-        course.reading = reading
-        field = Field(Ledger(journal), agents, course, schedule, bench.size, max_trials, seed)
+        call = Call(journal, Ledger(journal), bench, time_limit, now() + 60, seed, lambda: None)
+        schedule = Schedule(time_limit, now(), course.read(call))
+        field = Field(call.ledger, agents, course, schedule, bench.size, max_trials, seed)
         Driver(field, bench, lambda: None).search(NestedStrategy(plan, field))
         field.ledger.pause_all()
     return field.ledger
