@@ -94,17 +94,34 @@ def play_off(ledger: Ledger, field: Entrants, pool: Pool, testing: Testing, tick
     return field._replace(winner=winner, shipped=winner if field.shipped is field.winner else field.shipped)
 
 
-def conclude(ledger: Ledger, field: Entrants, pool: Pool, testing: Testing, tick: Callable[[], None]) -> dict[str, Any]:
+def to_test(field: Entrants) -> list[Trial]:
+    """Each once, the most needed first."""
+    return list({trial.id: trial for trial in (field.shipped, field.baseline, field.winner) if trial}.values())
+
+
+def doubts_of(field: Entrants, replies: list[Any]) -> list[str]:
+    doubts = [f"The final test failed. {reply.message}" for reply in replies if isinstance(reply, Failure)][:1]
+    if not field.winner:
+        doubts.append("No trial finished in time, so the policy is a baseline. Give the search more time.")
+    return doubts
+
+
+def verdict_on(field: Entrants, gains: Array, doubts: list[str]) -> Verdict:
     winner, baseline, shipped = field
-    tested = list({trial.id: trial for trial in (shipped, baseline, winner) if trial}.values())
+    verdict = judge(estimate(gains), len(gains), baseline.agent if baseline else "none", doubts)
+    if winner and shipped is not winner:
+        verdict.reasons.append(f"The {shipped.agent} baseline beat every trial on validation, so it is the policy.")
+    return verdict
+
+
+def conclude(ledger: Ledger, field: Entrants, pool: Pool, testing: Testing, tick: Callable[[], None]) -> dict[str, Any]:
+    (winner, baseline, shipped), tested = field, to_test(field)
     past_cut = bool(winner and baseline and _collapses(baseline, winner))
     replies = _play_all(ledger, tested, pool, testing, past_cut, tick)
-    doubts = [f"The final test failed. {reply.message}" for reply in replies if isinstance(reply, Failure)][:1]
+    doubts = doubts_of(field, replies)
     results = {trial.id: reply for trial, reply in zip(tested, replies) if isinstance(reply, Played)}
     ours, theirs, deployed = (results.get(trial.id, NOTHING_PLAYED) if trial else NOTHING_PLAYED for trial in field)
     gains = differences(ours.lasting, theirs.lasting) if past_cut else differences(ours.returns, theirs.returns)
-    if not winner:
-        doubts.append("No trial finished in time, so the policy is a baseline. Give the search more time.")
     if testing.role == "train" and testing.reading.replays_history:
         doubts.append(
             "The simulator replays the history that the policy was trained on, so no episode is fresh and the "
@@ -115,11 +132,9 @@ def conclude(ledger: Ledger, field: Entrants, pool: Pool, testing: Testing, tick
             f"Only {len(gains)} test episodes fitted in the time and in max_steps={testing.purse.total}; a verdict "
             f"needs {FEWEST_TEST_EPISODES}. Call autodo.evaluate on the policy when you can afford more."
         )
-    verdict = judge(estimate(gains), len(gains), baseline.agent if baseline else "", doubts)
+    verdict = verdict_on(field, gains, doubts)
     if past_cut:
         verdict.reasons.append("The baseline's reward collapses after the cut, so the gain counts what follows it.")
-    if winner and shipped is not winner:
-        verdict.reasons.append(f"The {shipped.agent} baseline beat every trial on validation, so it is the policy.")
     name = baseline.agent if baseline else "none"
     return findings(shipped, deployed.returns, name, theirs.returns, estimate(gains), verdict)
 

@@ -12,11 +12,11 @@ from autodo.agents.domains import Settings
 from autodo.clock import now
 from autodo.errors import InputError, positive_number
 from autodo.evaluation.bayes import mdp_seed
-from autodo.evaluation.estimates import differences, estimate, judge
+from autodo.evaluation.estimates import differences, estimate
 from autodo.evaluation.players import Rule
 from autodo.problems.priors.prior import as_prior, as_truth
 from autodo.problems.randomness import Purpose
-from autodo.search.conclusion import OVERTIME, findings
+from autodo.search.conclusion import OVERTIME, doubts_of, findings, to_test, verdict_on
 from autodo.search.course import Call, Course
 from autodo.search.driver import run_jobs
 from autodo.search.host import Brought, Job
@@ -119,8 +119,7 @@ class PriorCourse(Course):
         return Validation(seed, seconds, None if trial.id < 0 else rival, order.episodes, self._decision_time, longest)
 
     def conclude(self, call: Call, field: Entrants, patience: float) -> dict[str, Any]:
-        winner, baseline, shipped = field
-        tested = list({trial.id: trial for trial in (shipped, baseline, winner) if trial}.values())
+        (winner, baseline, shipped), tested = field, to_test(field)
         role, seed = (
             "test" if "test" in self.brought.problems else "train",
             mdp_seed(Purpose.TEST, call.seed, call.journal.fact("calls")),
@@ -132,15 +131,10 @@ class PriorCourse(Course):
             return Test(role, candidate, seed, max((call.end - now()) / turns, 0.25), patience)
 
         replies = run_jobs(call.pool, [partial(job, at) for at in range(len(tested))], call.end + OVERTIME, call.tick)
-        doubts = [f"The final test failed. {reply.message}" for reply in replies if isinstance(reply, Failure)][:1]
         results = {trial.id: reply for trial, reply in zip(tested, replies) if isinstance(reply, np.ndarray)}
         ours, theirs, deployed = (results.get(trial.id, np.zeros(0)) if trial else np.zeros(0) for trial in field)
-        if not winner:
-            doubts.append("No trial finished in time, so the policy is a baseline. Give the search more time.")
         gains, name = differences(ours, theirs), baseline.agent if baseline else "none"
-        verdict = judge(estimate(gains), len(gains), name, doubts)
-        if winner and shipped is not winner:
-            verdict.reasons.append(f"The {shipped.agent} baseline beat every trial on validation, so it is the policy.")
-        elif winner and (formula := winner.details.get("formula")):
+        verdict = verdict_on(field, gains, doubts_of(field, replies))
+        if shipped is winner and (formula := shipped.details.get("formula")):
             verdict.reasons.append(f"The policy's formula is {formula}.")
         return findings(shipped, deployed, name, theirs, estimate(gains), verdict)

@@ -36,7 +36,7 @@ from autodo.search.modelled.choice import model_choice
 from autodo.search.modelled.shelf import FitModel, Shelf
 from autodo.search.schedule import Costs
 from autodo.search.strategy import Field
-from autodo.search.trials import Failure, Order, Trial
+from autodo.search.trials import Failure, Order, Outcome, Trial
 
 # The share of the time limit that each instrument may take, slowest first.
 _LEARNING_SHARES = {"model": 0.14, "practice": 0.07, "basis": 0.07}
@@ -48,7 +48,7 @@ _SECONDS_A_ROW, _SECONDS_FOR_ROLLOUTS = 1.5e-5, 0.4
 # The test is what makes a result, so it may run late rather than be lost.
 _OVERTIME = 10.0
 # With less, only agents that need no model enter, unless models are named.
-_SECONDS_FOR_MODELS = 60
+_SECONDS_FOR_MODELS = 30
 
 
 def log_course(log: Log, test: Any, agents: Any, rules: dict[str, Rule], models: Any, max_steps: Any) -> Course:
@@ -111,7 +111,7 @@ class LogCourse(Course):
         return {name: it for name, it in suited.items() if self._modelled or not isinstance(it, ModelBased)}
 
     def baselines(self) -> list[tuple[str, str]]:
-        return [(PRACTICE, "practice"), *((name, name) for name in ("imitation", "constant", "random"))]
+        return [("imitation", "imitation"), (PRACTICE, "practice"), ("constant", "constant"), ("random", "random")]
 
     def portfolio(self, field: Field) -> list[tuple[str, Settings]]:
         records = self.brought.problems["train"].records
@@ -155,7 +155,7 @@ class LogCourse(Course):
 
     def conclude(self, call: Call, field: Entrants, patience: float) -> dict[str, Any]:
         ledger, winner = call.ledger, field.shipped
-        imitation = ledger.imitation() or winner
+        imitation = ledger.imitation() or self._late_imitation(call, patience)
         rivals = [it for it in ledger.ranked_baselines() if it.origin in ("rule", "practice")]
         rule = rivals[0].agent if rivals and rivals[0].origin == "rule" else None
         ours, stand_in = (call.journal.blob(trial.id, "policy") or b"" for trial in (winner, imitation))
@@ -188,6 +188,16 @@ class LogCourse(Course):
             "baseline": (rule or PRACTICE, reference.estimate),
             "test_episodes": first.episodes,
         }
+
+    def _late_imitation(self, call: Call, patience: float) -> Trial:
+        """For a search that ended before its first baseline came back."""
+        job = partial(ScoreLogBaseline, "imitation", "imitation", self._bench, math.inf, patience)
+        (reply,) = run_jobs(call.pool, [job], max(call.end, now()) + _OVERTIME, call.tick)
+        if not isinstance(reply, Outcome):
+            why = reply.message if isinstance(reply, Failure) else "Give more time."
+            raise InputError(f"Current practice could not be imitated, so nothing can be advised. {why}")
+        call.ledger.record_baseline(trial := Trial(_KEEPER, "imitation", origin="imitation"), reply)
+        return trial
 
     def _look(self, call: Call, policy: bytes) -> int:
         """Counted before the test, so that a killed call cannot look for free. The same winner is no new look."""
