@@ -20,7 +20,6 @@ _MOST_LAGS, _MOST_REMEMBERED = 10, 96
 # A memory is tried where this share of some change is left unexplained, and kept if it cuts that by this factor.
 _UNEXPLAINED, _MEMORY_GAIN = 0.01, 0.7
 _USUAL_MISS, _PRICE_GAIN = 0.07, 0.7
-_SECONDS_TO_TELL, _UPDATES_TO_TELL = 2.0, 640
 MOST_LABELS = 256
 _ENDING_WIDTH = 48
 
@@ -250,9 +249,6 @@ def _trial_misses(kind: str, inputs: Array, targets: Array, rng: np.random.Gener
         _share(effort, 0.15, members=1)._replace(updates=effort.updates // 2),
         slice(-held_out(len(inputs)), None),
     )
-    if brief.deadline.left < _SECONDS_TO_TELL:
-        # A fit that is cut short favours a memory, from which the linear part guesses what a network would learn.
-        brief = Effort(1, min(brief.updates, _UPDATES_TO_TELL), Deadline())
     means = Forecaster.fit(kind, inputs, targets, rng, brief).predict(inputs[held]).means
     return np.asarray(targets[held] - means.mean(axis=0))
 

@@ -20,6 +20,8 @@ _UPDATES_A_CALL = 16
 _HELD_OUT_SHARE = 0.15
 _MOST_HELD_OUT = 4096
 _CHECKS = 24
+# Made however late it is: a network that has hardly begun misleads whatever relies on it.
+_FEWEST_CALLS = 40
 _PATIENCE = 6
 
 
@@ -48,9 +50,10 @@ def fit_network(
 ) -> Array:
     """`loss(outputs, targets, xp)` works in NumPy and JAX. The last rows are held out, so keep episodes together.
 
-    The learning rate falls to nothing by the end of `updates` or by the deadline, whichever comes first.
+    The learning rate falls to nothing by the end of `updates` or by the deadline, whichever comes first. The first
+    call, which compiles, does not count against that.
     """
-    held = min(int(_HELD_OUT_SHARE * len(features)), _MOST_HELD_OUT)
+    seconds, held = max(deadline.left, 1e-9), min(int(_HELD_OUT_SHARE * len(features)), _MOST_HELD_OUT)
     program, state, rows = _program(network, loss), optimisers.trainee(start), len(features) - held
 
     def held_out_loss(parameters: Array) -> float:
@@ -62,9 +65,8 @@ def fit_network(
         drawn = rng.integers(rows, size=(_UPDATES_A_CALL, _BATCH))
         state = program(state, np.float32(rate * min(1, 2 * (1 - progress))), (features[drawn], targets[drawn]))
         parameters = np.asarray(state["parameters"])
-        # The first call compiles.
         started = now() if call == 1 else started
-        progress = max(call / calls, (now() - started) / max(deadline.end - started, 1e-9))
+        progress = max(call / calls, min((now() - started) / seconds, call / _FEWEST_CALLS))
         if progress * _CHECKS >= checks + 1 or progress >= 1:
             checks, worse = checks + 1, worse + 1
             if (found := held_out_loss(parameters)) < least:
