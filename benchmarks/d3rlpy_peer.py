@@ -1,6 +1,6 @@
 """One d3rlpy agent at its defaults, with its scalers on, on one thread. offline.py runs this in the peer's environment.
 
-Arguments: the agent, a log as .npz, seconds, and where to save the policy. Prints the updates made.
+Arguments: the agent, a log as .npz, CPU seconds, and where to save the policy. Prints the updates made.
 """
 
 import contextlib
@@ -14,7 +14,7 @@ from d3rlpy import preprocessing
 
 torch.set_num_threads(1)
 name, source, seconds, target = sys.argv[1:]
-started, log = time.monotonic(), np.load(source)
+started, log = time.process_time(), np.load(source)
 scalers = {
     "observation_scaler": preprocessing.StandardObservationScaler(),
     "action_scaler": preprocessing.MinMaxActionScaler(),
@@ -29,7 +29,7 @@ with contextlib.redirect_stdout(sys.stderr):
     agent = getattr(d3rlpy.algos, f"{name}Config")(**scalers).create()
     quietly = {"logger_adapter": d3rlpy.logging.NoopAdapterFactory(), "show_progress": False}
     for _ in agent.fitter(data, 10**9, 100, **quietly):
-        if time.monotonic() - started > float(seconds):
+        if time.process_time() - started > float(seconds):
             break
     agent.save_policy(target)
 print(agent.grad_step)

@@ -57,6 +57,7 @@ def main():
     found = defaultdict(list)
     with ProcessPoolExecutor(given.processes, get_context("spawn")) as pool:
         for (family, kind, *_), outcome in zip(cases, pool.map(one_log, cases)):
+            print(family.__name__, kind, *outcome, file=sys.stderr, flush=True)
             for name in (family.__name__, "All"):
                 found[name, kind == "poor"].append(outcome)
     header("Family", "False gains (at most 8%)", f"After {given.resumes} resumes", "True gains (80%)", "Covered (90%)")

@@ -16,6 +16,11 @@ from autodo.storage import Array
 _STEPS = 30_000
 _FEWEST_LANES, _MOST_LANES = 96, 2048
 _MOST_FITTED = 12_000
+_CHECKED, _NEIGHBOURS, _MOST_NUMBERS_FOR_NEIGHBOURS = 128, 10, 12
+# Neighbours are counted by state alone, and the candidate's action may weigh this much more than the others.
+_LEEWAY = 4.0
+# The error left after the correction grows with the distance from practice. This share of the gain stands for it.
+_MODEL_BIAS = 0.04
 _MOST_CORRECTED = 16_000
 # A rollout has left what the log shows where members disagree this much more than on most held-out decisions.
 _LOST, _MOST = 1.5, 0.95
@@ -47,12 +52,8 @@ class Rollouts:
             path.append((world.situations, actions, rewards, endings, alive, doubt))
             world, alive = following, alive * discount * (1 - endings)
         situations, actions, rewards, endings, weights, doubt = map(np.stack, zip(*path))
-        counted = (
-            weights[:, :lanes]
-            * (linear.endless * (np.arange(length) >= length // 2) * 2 / length if linear.endless else np.ones(length))[
-                :, None
-            ]
-        )
+        shares = (np.arange(length) >= length // 2) * 2 / length if linear.endless else np.ones(length)
+        counted = weights[:, :lanes] * shares[:, None]
         returns = (counted * rewards[:, :lanes]).sum(axis=0)
 
         def features(cells: Array) -> Array:
@@ -73,7 +74,8 @@ class Rollouts:
         cells = _drawn(weights[:fitted], _MOST_FITTED, rng)
         design = features(cells)
         worth = np.linalg.solve(design.T @ design + np.diag(linear.ridge), design.T @ to_go[:fitted].ravel()[cells])
-        visited = features(_drawn(np.hstack([counted, 0 * counted]), _MOST_FITTED, rng)).mean(axis=0)
+        on_path = _drawn(np.hstack([counted, 0 * counted]), _MOST_FITTED, rng)
+        visited = features(on_path).mean(axis=0)
         expected, own = np.hsplit(expected, [len(visited)])
         dual = aimed.solve(np.r_[visited, own.mean(axis=0)] * counted.sum() / lanes)
         # Negative weights would match the rollouts' features exactly, but bring in the misses of states never visited.
@@ -81,6 +83,7 @@ class Rollouts:
         likeness *= counted.sum() / lanes / max(likeness.sum(), 1e-300)
 
         misses = self._misses(decide, expected, worth, rng)
+        likeness = self._capped(likeness, misses, situations[np.unravel_index(on_path, weights.shape)])
         unexplained = float(np.average(misses**2, weights=likeness**2 + 1e-300))
         terms = likeness * misses / linear.slack
         firsts = np.arange(len(part)) if linear.endless else part.offsets
@@ -89,8 +92,29 @@ class Rollouts:
         worth_at_start = (expected[firsts] @ worth) * (not linear.endless)
         terms[firsts] += returns.mean() + worth_at_start - worth_at_start.mean()
         doubt_of_mean = returns.var() / lanes + unexplained * float(np.sum(aimed.ridge * dual**2))
+        doubt_of_mean += (_MODEL_BIAS * (returns.mean() - part.logged().mean())) ** 2
         lost = float((counted * (doubt[:, :lanes] > self._lost_above)).sum() / max(counted.sum(), 1e-300))
         return Valued(part.merits(terms), doubt_of_mean), lost
+
+    def _capped(self, likeness: Array, misses: Array, visited: Array) -> Array:
+        """A weight that is linear in the features can be large where no rollout went, such as at a rare failure.
+
+        So the decisions that matter most are checked against a count of the visits near them.
+        """
+        if self._records.inputs.numbers > _MOST_NUMBERS_FOR_NEIGHBOURS:
+            return likeness
+        checked, capped = np.argsort(-np.abs(likeness * misses))[:_CHECKED], likeness.copy()
+        logged, visited = (self._survey.encode(it) for it in (self._scene.situations[: len(likeness)], visited))
+        neighbours = min(_NEIGHBOURS, len(logged))
+
+        def distances(others: Array) -> Array:
+            """Squared, less each checked decision's own square."""
+            return np.asarray((others**2).sum(axis=1) - 2 * logged[checked] @ others.T)
+
+        reach = np.partition(distances(logged), neighbours - 1, axis=1)[:, neighbours - 1, None]
+        near = (distances(visited) <= reach).mean(axis=1) * likeness.sum() / neighbours
+        capped[checked] = np.minimum(likeness[checked], _LEEWAY * near)
+        return capped
 
     def _misses(self, decide: Decide, expected: Array, worth: Array, rng: np.random.Generator) -> Array:
         """For each decision, what really followed less what the model has follow it."""
