@@ -6,6 +6,7 @@ Arguments: the agent, a log as .npz, CPU seconds, and where to save the policy. 
 import contextlib
 import sys
 import time
+from functools import partial
 
 import d3rlpy
 import numpy as np
@@ -13,6 +14,8 @@ import torch
 from d3rlpy import preprocessing
 
 torch.set_num_threads(1)
+# The peer exports a traced function, which only the older exporter takes.
+torch.onnx.export = partial(torch.onnx.export, dynamo=False)
 name, source, seconds, target = sys.argv[1:]
 started, log = time.process_time(), np.load(source)
 scalers = {
