@@ -60,6 +60,13 @@ def test_each_new_winner_spends_the_error_budget_and_the_same_one_does_not(tmp_p
         fit_log(Labels("poor", 4).log(), out=tmp_path)
 
 
+def test_continuing_without_a_clock_does_not_multiply_the_training(tmp_path):
+    log = Labels("poor").log()
+    results = [fit_log(log, agents=["bc"], max_trials=trials, out=tmp_path) for trials in (1, 2, 3)]
+    first, _, last = (result.leaderboard["steps"].sum() for result in results)
+    assert last < 5 * first
+
+
 def test_a_candidate_far_from_anything_logged_is_not_recommended():
     # The reward grows with the amount, but each state saw only a narrow band of amounts.
     rng = np.random.default_rng(0)

@@ -134,7 +134,9 @@ class AutoStrategy:
         # More workers bring more time, but no more steps.
         chosen = chosen[:1] if field.schedule.short_of_steps else chosen
         self._finalists = {trial.id: FINAL_SLICES for trial in chosen}
-        explored = sum(2 ** (len(trial.curve) - 1) for trial in self._ledger.trials.values() if trial.curve)
+        # An earlier call's finale was no exploring, or each continuation would take many times the last.
+        rungs = [0 if it.status == "done" else len(it.curve) - 1 for it in self._ledger.trials.values() if it.curve]
+        explored = sum(2 ** min(rung, LONGEST_RUNG) for rung in rungs)
         self._final_units = math.inf if field.has_room else max(2.0, explored / field.workers)
 
     def _finish(self) -> tuple[Trial, Order] | None:
