@@ -6,8 +6,10 @@ BIN := .venv/bin
 demo: .venv/.product
 	$(BIN)/autodo fit autodo/InvManagement-v1 --time-limit 60
 
+# Ray runs its workers at a low priority, so tests beside them would starve them.
 test: .venv/.dev
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile --ignore tests/search/test_cluster.py
+	$(BIN)/pytest -q tests/search/test_cluster.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check src tests benchmarks examples docs/reference.py
