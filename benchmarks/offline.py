@@ -107,7 +107,7 @@ def paper(given):
     """LDS over the paper's agents with TPE inside, on one split."""
     header("Agent", "Estimate", "Cautious score", "Unsupported", "True")
     search = Nested("lds", "tpe", seeds=1, iterations=given.iterations, steps=3000)
-    options = {"search": search, "agents": PAPERS_AGENTS, "top_k": len(PAPERS_AGENTS) + 2, "models": "none"}
+    options = {"search": search, "agents": PAPERS_AGENTS, "top_k": len(PAPERS_AGENTS) + 1, "models": "none"}
     result, _ = fitted(logs.expert_log(0.1), None, max_trials=given.iterations * len(PAPERS_AGENTS), **options)
     trials, figures = {trial.id: trial for trial in result.trials}, {}
     for policy in result.policies:

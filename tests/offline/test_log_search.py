@@ -67,6 +67,12 @@ def test_continuing_without_a_clock_does_not_multiply_the_training(tmp_path):
     assert last < 5 * first
 
 
+def test_a_shipped_baseline_does_not_crowd_an_agent_out_of_the_top():
+    search = autodo.search.Nested("lds", "random", seeds=1, iterations=2, steps=16)
+    result = fit_log(Labels("optimal").log(), search=search, agents=["fqi", "iql"], max_trials=4, top_k=3)
+    assert sorted(policy.about["agent"] for policy in result.policies) == ["fqi", "imitation", "iql"]
+
+
 def test_a_candidate_far_from_anything_logged_is_not_recommended():
     # The reward grows with the amount, but each state saw only a narrow band of amounts.
     rng = np.random.default_rng(0)

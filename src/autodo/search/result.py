@@ -122,9 +122,9 @@ def read_result(ledger: Ledger, out: Path | None) -> Result:
 
     kept = journal.holders("policy")
     ranked = [trial for trial in ledger.ranked() if trial.id in kept]
-    top = {trial.id for trial in one_a_pipeline_first(ranked)[: journal.fact("top_k")]}
-    best_first = dict.fromkeys([conclusion["shipped"], *(trial.id for trial in ranked if trial.id in top)])
-    policies = [policy_of(rows[at]) for at in list(best_first)[: journal.fact("top_k")]]
+    others = [trial.id for trial in one_a_pipeline_first(ranked) if trial.id != conclusion["shipped"]]
+    top = set(others[: journal.fact("top_k") - 1])
+    policies = [policy_of(trial) for trial in (rows[conclusion["shipped"]], *(it for it in ranked if it.id in top))]
     explanation = conclusion.get("explanation", {})
     scored = [(trial, ledger.merits[trial.id]) for trial in rows.values() if trial.score is not None]
     tree_file, outcome = explanation.pop("tree", None), explanation.pop("outcome", None)
