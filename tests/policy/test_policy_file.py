@@ -81,6 +81,12 @@ def test_parts_that_do_not_fit_are_refused(header, arrays, message):
         policy_from_bytes(pack(good_header | header, good_arrays | arrays))
 
 
+def test_a_file_of_version_1_still_opens():
+    header, arrays = unpack(CONTENT)
+    del header["body"]
+    assert policy_from_bytes(pack(header | {"version": 1}, arrays)).to_bytes() == CONTENT
+
+
 def test_a_pickle_is_never_run(tmp_path):
     class Marker:
         def __reduce__(self):
