@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -72,7 +72,7 @@ def benchmark(
     from autodo.agents import BAYES, Choice, LogUniform, Uniform
     from autodo.agents.bayes import Formula
     from autodo.problems.priors.prior import as_prior
-    from autodo.search.folder import new_folder
+    from autodo.search.folder import given_or_new
 
     bounds = [
         None if bound is None else positive_number(name, bound)
@@ -85,17 +85,12 @@ def benchmark(
         listed = [name.strip() for text in agent or () for name in ([text] if "(" in text else text.split(","))]
         options: dict[str, Any] = {"mdps": mdps, "tune_on": tune_on, "tuning_mdps": tuning_mdps, "seed": seed}
         options |= {"agents": [build(name, names) for name in listed] or None, "workers": workers and literal(workers)}
-    folder, columns = out or new_folder(f"benchmark-{believed.name}"), (MofNCompleteColumn(), TimeElapsedColumn())
-    try:
+    columns = MofNCompleteColumn(), TimeElapsedColumn()
+    with given_or_new(out, f"benchmark-{believed.name}") as folder:
         with Progress(TextColumn("Configurations"), *columns, console=Console(stderr=True), transient=True) as bar:
             task = bar.add_task("")
             options["progress"] = lambda done, total: bar.update(task, completed=done, total=total)
             result = autodo.benchmark(believed, truth, out=folder, **options)
-    finally:
-        if not out:
-            with suppress(OSError):
-                folder.rmdir()
-                folder.parent.rmdir()
     if as_json:
         print(json.dumps(result.to_dict(*bounds) | {"out": str(folder)}))
         return

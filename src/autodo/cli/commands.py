@@ -6,7 +6,7 @@ The search is imported where it is used, so that `--help` and the deploying comm
 import json
 import re
 import sys
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -102,7 +102,7 @@ def fit(
 ) -> None:
     """Find the best policy within a time limit."""
     from autodo.cli.display import progress_display, show_result
-    from autodo.search.folder import new_folder
+    from autodo.search.folder import given_or_new
 
     names, started = _names(), now()
     with redirect_stdout(sys.stderr):
@@ -120,15 +120,8 @@ def fit(
     if isinstance(brought, autodo.Log) and isinstance(limit := options["time_limit"], int | float) and limit > 0:
         # Reading a large table is part of the call.
         options["time_limit"] = max(limit - round(now() - started), limit / 2)
-    folder = out or new_folder(problem)
-    try:
-        with progress_display() as progress:
-            result = autodo.fit(brought, out=folder, progress=progress, **options)
-    finally:
-        if not out:
-            with suppress(OSError):
-                folder.rmdir()
-                folder.parent.rmdir()
+    with given_or_new(out, problem) as folder, progress_display() as progress:
+        result = autodo.fit(brought, out=folder, progress=progress, **options)
     if as_json:
         print(json.dumps(result.to_dict()))
     else:

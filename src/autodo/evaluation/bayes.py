@@ -11,7 +11,7 @@ import numpy as np
 
 from autodo.clock import Deadline, now
 from autodo.errors import InputError, OutOfTime, describe
-from autodo.evaluation.players import declared
+from autodo.evaluation.players import declared, name_of
 from autodo.policy.adaptive import AdaptivePolicy
 from autodo.problems.priors.prior import Prior
 from autodo.problems.randomness import SEED_LIMIT, Purpose, generator, globals_restored, seed_globals
@@ -188,5 +188,5 @@ def returns_on(prior: Prior, candidate: Any, count: int, seed: int) -> Array:
         arena = Arena(candidate.model, prior.numbered_like(*labels, "the policy"), *labels, prior.horizon)
     else:
         arena = Arena.of(prior)
-    player = arena.guest(getattr(candidate, "__name__", type(candidate).__name__), candidate, in_place=True)
+    player = arena.guest(name_of(candidate), candidate, in_place=True)
     return play_waves(player, mdp_seed(Purpose.EVALUATION, seed), count, prior.horizon, Deadline())

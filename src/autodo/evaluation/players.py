@@ -119,6 +119,10 @@ def _same(acted: Array, rows: Array) -> Array:
     return np.asarray((acted == rows).all(axis=1), float)
 
 
+def name_of(candidate: Any) -> str:
+    return str(getattr(candidate, "__name__", type(candidate).__name__))
+
+
 def declared(rule: Rule) -> set[str]:
     """Which of step, mask and info a rule asks for."""
     try:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from autodo.errors import Diverged, InputError, describe
-from autodo.evaluation.players import Player, player_for
+from autodo.evaluation.players import Player, name_of, player_for
 from autodo.policy.adaptive import AdaptivePolicy
 from autodo.policy.policy import Policy, load_policy
 from autodo.problems.probe import probe
@@ -29,10 +29,6 @@ def as_candidate(verb: str, given: Any, on_prior: bool = False) -> Any:
     if isinstance(candidate, AdaptivePolicy) and not on_prior:
         raise InputError("This policy was made from a prior, and is evaluated on one. Pass a Prior, or a prior's file.")
     return candidate
-
-
-def name_of(candidate: Any) -> str:
-    return str(getattr(candidate, "__name__", type(candidate).__name__))
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import filelock
@@ -92,7 +92,20 @@ def without_formulas(table: "polars.DataFrame") -> "polars.DataFrame":
     return table.with_columns(polars.col(polars.String).str.replace(r"^([=+\-@\t\r])", "'${1}"))
 
 
-def new_folder(problem: str) -> Path:
+@contextmanager
+def given_or_new(out: Path | None, problem: str) -> Iterator[Path]:
+    """A folder made here goes again if nothing was written to it."""
+    folder = out or _new_folder(problem)
+    try:
+        yield folder
+    finally:
+        if not out:
+            with suppress(OSError):
+                folder.rmdir()
+                folder.parent.rmdir()
+
+
+def _new_folder(problem: str) -> Path:
     """runs/NAME, or runs/NAME-2 and so on if that is taken."""
     name = re.sub(r"[^\w.-]+", "-", re.split(r"[/:]", problem)[-1]).strip(".-") or "run"
     attempt = 1

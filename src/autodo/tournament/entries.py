@@ -10,6 +10,7 @@ from autodo.agents import BAYES, Agent, named_agents
 from autodo.agents.bayes import BayesAgent
 from autodo.agents.domains import Settings
 from autodo.errors import InputError
+from autodo.evaluation.players import name_of
 from autodo.policy.adaptive import AdaptivePolicy
 from autodo.problems.fingerprint import fingerprint
 
@@ -52,7 +53,7 @@ def entries_of(agents: Any) -> list[Entry]:
                 "(not its class) with an act method."
             )
         else:
-            title = title or getattr(one, "__name__", type(one).__name__)
+            title = title or name_of(one)
             earlier = sum(entry.algorithm == title for entry in entries)
             entries.append(Entry(title, {"variant": earlier + 1} if earlier else {}, one))
     if not 0 < len(entries) <= MOST_CONFIGURATIONS:

@@ -19,7 +19,7 @@ from autodo.evaluation.estimates import UNKNOWN, Estimate, Verdict
 from autodo.evaluation.offline.assessor import Instruments, learn_instrument
 from autodo.evaluation.offline.parts import split, whole
 from autodo.evaluation.offline.survey import Survey
-from autodo.evaluation.players import Rule
+from autodo.evaluation.players import Rule, name_of
 from autodo.policy.policy import Policy
 from autodo.problems.logs.log import Log
 from autodo.search.conclusion import findings
@@ -228,7 +228,7 @@ class LogCourse(Course):
 
 def evaluate_on_log(candidate: Policy | Rule, log: Log) -> Estimate:
     """A policy that was fitted on this very log is judged on the episodes that its search set aside."""
-    records, name = log.records, getattr(candidate, "__name__", type(candidate).__name__)
+    records, name = log.records, name_of(candidate)
     parts, fitted_here = split(records, 0), False
     if isinstance(candidate, Policy):
         ours, theirs = candidate.inputs, records.inputs
