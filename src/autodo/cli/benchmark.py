@@ -86,11 +86,11 @@ def benchmark(
         options: dict[str, Any] = {"mdps": mdps, "tune_on": tune_on, "tuning_mdps": tuning_mdps, "seed": seed}
         options |= {"agents": [build(name, names) for name in listed] or None, "workers": workers and literal(workers)}
     columns = MofNCompleteColumn(), TimeElapsedColumn()
-    with given_or_new(out, f"benchmark-{believed.name}") as folder:
-        with Progress(TextColumn("Configurations"), *columns, console=Console(stderr=True), transient=True) as bar:
-            task = bar.add_task("")
-            options["progress"] = lambda done, total: bar.update(task, completed=done, total=total)
-            result = autodo.benchmark(believed, truth, out=folder, **options)
+    bar = Progress(TextColumn("Configurations"), *columns, console=Console(stderr=True), transient=True)
+    with given_or_new(out, f"benchmark-{believed.name}") as folder, bar:
+        task = bar.add_task("")
+        options["progress"] = lambda done, total: bar.update(task, completed=done, total=total)
+        result = autodo.benchmark(believed, truth, out=folder, **options)
     if as_json:
         print(json.dumps(result.to_dict(*bounds) | {"out": str(folder)}))
         return
