@@ -1,3 +1,5 @@
+import pickle
+import sys
 import threading
 
 import gymnasium
@@ -6,6 +8,7 @@ from simulators import Sign, sign_rule
 
 import autodo
 from autodo import InputError, Simulator
+from autodo.problems.user_code import import_file_again, loaded_files, pickled
 
 
 @pytest.mark.parametrize(
@@ -63,3 +66,12 @@ def test_a_file_that_fails_to_load_is_named_with_its_line(tmp_path, source):
     (tmp_path / "shop.py").write_text(source)
     with pytest.raises(InputError, match=r"Cannot load .*shop.py, line 2"):
         Simulator(f"{tmp_path}/shop.py:Shop")
+    assert str(tmp_path / "shop.py") not in loaded_files().values()
+
+
+def test_a_module_that_waits_to_be_loaded_is_not_run_by_packing_a_problem(tmp_path, monkeypatch):
+    (tmp_path / "idle.py").write_text("raise SystemExit(1)")
+    monkeypatch.setitem(sys.modules, "_autodo_file_idle", None)
+    import_file_again("_autodo_file_idle", str(tmp_path / "idle.py"))
+    assert pickle.loads(pickled([1])) == [1]
+    assert "_autodo_file_idle" not in loaded_files()

@@ -57,9 +57,18 @@ def _run_file(path: Path) -> ModuleType:
     name = f"_autodo_file_{path.stem.replace('.', '_')}"
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path)
-    # Compiled afresh: cached bytecode would miss an edit made within the same second.
-    exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    try:
+        # Compiled afresh: cached bytecode would miss an edit made within the same second.
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    except BaseException:
+        del sys.modules[name]
+        raise
     return module
+
+
+def _loaded_modules() -> dict[str, ModuleType]:
+    """Without those that wait to be loaded lazily, which any look at them would run."""
+    return {name: module for name, module in list(sys.modules.items()) if type(module) is ModuleType}
 
 
 def pickled(value: Any, with_packages: bool = False) -> bytes:
@@ -67,8 +76,8 @@ def pickled(value: Any, with_packages: bool = False) -> bytes:
     registered = cloudpickle.list_registry_pickle_by_value()
     modules = [
         module
-        for name, module in list(sys.modules.items())
-        if isinstance(module, ModuleType) and vars(module).get("__name__") == name and name not in registered
+        for name, module in _loaded_modules().items()
+        if vars(module).get("__name__") == name and name not in registered
         if is_users_own(module) and (with_packages or not vars(module).get("__package__"))
     ]
     try:
@@ -161,4 +170,4 @@ def import_file_again(name: str, path: str) -> None:
 
 
 def loaded_files() -> dict[str, str]:
-    return {name: str(module.__file__) for name, module in sys.modules.items() if name.startswith("_autodo_file_")}
+    return {name: str(module.__file__) for name, module in _loaded_modules().items() if name.startswith("_autodo_file_")}
