@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint reference install-check
+.PHONY: demo test lint reference install-check race
 
 demo: .venv/.product
 	$(BIN)/autodo fit autodo/InvManagement-v1 --time-limit 60
@@ -18,6 +18,10 @@ lint: .venv/.dev
 
 reference: .venv/.product
 	$(BIN)/python docs/reference.py
+
+race: .venv/.product
+	$(BIN)/pip install -q -e '.[race]'
+	$(BIN)/python benchmarks/race.py
 
 install-check:
 	PYTHON=$(PYTHON) benchmarks/install.sh

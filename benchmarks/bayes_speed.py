@@ -18,7 +18,7 @@ import autodo
 from autodo.agents import bayes
 from autodo.clock import Deadline
 from autodo.evaluation.bayes import Arena
-from autodo.search.prior_jobs import decision_seconds
+from autodo.search.priors.jobs import decision_seconds
 from autodo.tabular.formulas import distinct_formulas
 
 NAMES = ("GC", "GDL", "Grid")

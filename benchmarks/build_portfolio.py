@@ -1,6 +1,6 @@
 """Choose the settings that "auto" starts from, and check them on tasks they were not chosen on.
 
-    python benchmarks/build_portfolio.py build    # rewrites src/autodo/search/portfolio.json
+    python benchmarks/build_portfolio.py build    # rewrites src/autodo/search/simulated/portfolio.json
     python benchmarks/build_portfolio.py check
 
 Every candidate trains on every task it suits: for equal CPU time in the "fast" regime, and for equal steps in the
@@ -30,7 +30,7 @@ from autodo.search.pool import WORKER_ENVIRONMENT
 from autodo.training import learner_for
 from autodo.training.learner import Slice
 
-FILE = Path(__file__).parent.parent / "src/autodo/search/portfolio.json"
+FILE = Path(__file__).parent.parent / "src/autodo/search/simulated/portfolio.json"
 CPU_SECONDS, SLOW_STEPS = 2.5, 3000
 SIZES = {"fast": 10, "slow": 6}
 CHECKED = 4

@@ -19,14 +19,14 @@ def afresh(function, *arguments):
             return pool.submit(function, *arguments).result()
 
 
-def returns_of(policy, make_env, episodes=1000, at_once=250):
+def returns_of(policy, make_env, episodes=1000, at_once=250, first_seed=FIRST_SEED):
     """Each episode's return, from a plain Gymnasium loop around `policy.act_batch`."""
     from gymnasium.vector.utils import concatenate, create_empty_array
 
-    envs, totals = [make_env() for _ in range(at_once)], np.zeros(episodes)
+    envs, totals = [make_env() for _ in range(min(at_once, episodes))], np.zeros(episodes)
     space = envs[0].observation_space
     for first in range(0, episodes, at_once):
-        live = {at: env.reset(seed=FIRST_SEED + at) for at, env in zip(range(first, episodes), envs)}
+        live = {at: env.reset(seed=first_seed + at) for at, env in zip(range(first, episodes), envs)}
         step = 0
         while live:
             observations, infos = zip(*live.values())

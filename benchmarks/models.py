@@ -15,7 +15,7 @@ import logs
 from harness import afresh, header, returns_of, row, with_error
 
 import autodo
-from autodo.policy.policy import policy_from_bytes
+from autodo.policy.files import policy_from_bytes
 from autodo.search.folder import JOURNAL
 from autodo.search.journal import Journal
 

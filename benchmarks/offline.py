@@ -10,7 +10,6 @@ import sys
 import tempfile
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import logs
@@ -125,46 +124,13 @@ def paper(given):
     row("Rank correlation with the truth", f"{correlations[0]:.2f}", f"{correlations[1]:.2f}", "", "")
 
 
-def peer(given):
-    """The peer has 300 s on both cores, so 150 s an agent, and its best is picked with the simulator."""
-    header("Tool", "Seconds", "Updates", "True")
-    log = logs.noisy_orders()
-    records, script = log.records, Path(__file__).with_name("d3rlpy_peer.py")
-    # The peer has no clock of its own, so the step number joins its observation.
-    observations = records.situations(np.arange(len(records))).astype(np.float32)
-    with tempfile.TemporaryDirectory() as folder:
-        ends = {"terminals": records.terminated, "timeouts": np.zeros(len(records))}
-        arrays = {"observations": observations, "actions": records.actions.astype(np.float32), **ends}
-        np.savez(source := f"{folder}/log.npz", rewards=records.rewards, **arrays)
-
-        def train(name):
-            command = [given.d3rlpy, script, name, source, "150", f"{folder}/{name}.onnx"]
-            return subprocess.run(command, capture_output=True, text=True, check=True, cwd=folder).stdout.split()[-1]
-
-        names = ["BC", "IQL", "CRR", "TD3PlusBC"]
-        with ThreadPoolExecutor(2) as threads:
-            for name, updates in zip(names, list(threads.map(train, names))):
-                row(f"d3rlpy {name}", 150, updates, f"{true_return(_exported(f'{folder}/{name}.onnx'), INVENTORY):.1f}")
-    result, took = afresh(fitted, log, 30)
-    row(f"autodo ({result.policy.about['agent']})", took, "", f"{true_return(result.policy, INVENTORY):.1f}")
-
-
-def _exported(path):
-    import onnxruntime
-
-    session = onnxruntime.InferenceSession(path)
-    name = session.get_inputs()[0].name
-    return lambda observation, step: session.run(None, {name: np.float32([[*observation, step]])})[0][0]
-
-
-CASES = {case.__name__: case for case in (expert, noisy, half_trained, tictactoe, large, paper, peer)}
+CASES = {case.__name__: case for case in (expert, noisy, half_trained, tictactoe, large, paper)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("cases", nargs="+", choices=CASES)
     parser.add_argument("--epsilons", type=float, nargs="+", default=[0.01, 0.05, 0.1, 0.2, 0.3])
     parser.add_argument("--iterations", type=int, default=4, help="trials an agent, for `paper`")
-    parser.add_argument("--d3rlpy", help="the interpreter of an environment that has d3rlpy and onnx, for `peer`")
     parser.add_argument("--verbose", action="store_true")
     arguments = parser.parse_args()
     for case in arguments.cases:

@@ -77,7 +77,7 @@ def driver_milliseconds(search, trials=5000, measured=500):
     from autodo.search.nested import NestedStrategy
     from autodo.search.pool import Reply
     from autodo.search.schedule import Schedule
-    from autodo.search.simulated import simulator_course
+    from autodo.search.simulated.course import simulator_course
     from autodo.search.strategy import Field
     from autodo.search.trials import Outcome
 

@@ -1,18 +1,14 @@
-"""Training speed on one core, beside Stable-Baselines3: python benchmarks/speed.py PEER_PYTHON
-
-PEER_PYTHON is the interpreter of an environment that has stable-baselines3.
-"""
+"""Training speed on one core, beside Stable-Baselines3: python benchmarks/speed.py"""
 
 import argparse
 import os
-import subprocess
 import time
 from functools import partial
-from pathlib import Path
 
 import gymnasium
 import numpy as np
 from harness import afresh, header, returns_of, row
+from peers import launch
 
 from autodo import Simulator
 from autodo.agents import A2C, DQN, PPO, SAC
@@ -57,15 +53,13 @@ def seconds_to_reach(seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peer_python")
     parser.add_argument("--full", action="store_true", help="five seeds for the race on Pendulum")
     options = parser.parse_args()
     os.environ.update(WORKER_ENVIRONMENT)
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 
     def peer(*arguments):
-        script = Path(__file__).with_name("sb3_peer.py")
-        return float(subprocess.check_output([options.peer_python, script, *map(str, arguments)]))
+        return float(launch.run(launch.python_of("sb3"), "sb3_speed", *arguments))
 
     header("Measure", "autodo", "Stable-Baselines3", "Ratio", "Floor")
     wide = afresh(steps_a_second, PPO(lanes=32, rollout=2048, epochs=4), "CartPole-v1")

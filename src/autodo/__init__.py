@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from autodo.errors import InputError as InputError
     from autodo.evaluation.estimates import Estimate as Estimate
     from autodo.policy.adaptive import AdaptivePolicy as AdaptivePolicy
+    from autodo.policy.files import load_policy as load_policy
     from autodo.policy.policy import Policy as Policy
-    from autodo.policy.policy import load_policy as load_policy
     from autodo.problems.logs.log import Log as Log
     from autodo.problems.priors.prior import Prior as Prior
     from autodo.problems.simulator import Simulator as Simulator
@@ -36,7 +36,7 @@ _HOMES = {
     "collect": "collecting",
     "evaluate": "api",
     "fit": "api",
-    "load_policy": "policy.policy",
+    "load_policy": "policy.files",
     "load_run": "search.result",
     "what_if": "search.modelled.what_if",
 }

@@ -9,7 +9,7 @@ from autodo.errors import InputError, as_path, positive_number, whole_number
 from autodo.evaluation.bayes import returns_on
 from autodo.evaluation.episodes import play_waves
 from autodo.evaluation.estimates import Estimate, estimate
-from autodo.evaluation.players import Rule, declared
+from autodo.evaluation.rules import Rule, declared
 from autodo.evaluation.trying import MOST_EPISODES, as_candidate, can_act, tried_in
 from autodo.problems.logs.log import Log
 from autodo.problems.priors.prior import as_prior, names_prior
@@ -17,16 +17,14 @@ from autodo.problems.randomness import Purpose, generator
 from autodo.problems.simulator import as_simulator
 from autodo.problems.tables import SUFFIXES
 from autodo.search.course import Course
-from autodo.search.local import usable_cores
 from autodo.search.logged import evaluate_on_log, log_course
 from autodo.search.nested import PRESETS, Nested
-from autodo.search.priors import prior_course
+from autodo.search.priors.course import prior_course
 from autodo.search.result import Result
 from autodo.search.run import Progress, Request, run
 from autodo.search.searchers import Searcher
-from autodo.search.simulated import simulator_course
-
-MOST_WORKERS = 1024
+from autodo.search.simulated.course import simulator_course
+from autodo.search.workers import checked_workers
 
 
 def fit(
@@ -62,8 +60,7 @@ def fit(
         raise InputError("time_limit=None needs max_trials, or the search would never end.")
     if progress is not None and not callable(progress):
         raise InputError(f"progress must be a function that takes a Progress, not {progress!r}.")
-    if not isinstance(workers, str):
-        workers = usable_cores() if workers is None else whole_number("workers", workers, most=MOST_WORKERS)
+    workers = checked_workers(workers)
     request = Request(
         _course(problem, test, agents, _rules(baselines), models, max_steps, decision_time),
         nested=_nested(search),

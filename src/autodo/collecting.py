@@ -10,7 +10,8 @@ import numpy as np
 from autodo.clock import Deadline
 from autodo.errors import InputError, whole_number
 from autodo.evaluation.episodes import wave_sizes
-from autodo.evaluation.players import Player, declared
+from autodo.evaluation.players import Player
+from autodo.evaluation.rules import declared
 from autodo.evaluation.trying import MOST_EPISODES, as_candidate, tried_in
 from autodo.policy.actions import Actions, head_slices
 from autodo.problems.logs.episodes import Episodes, records_of

@@ -4,6 +4,7 @@ import math
 import numbers
 import os
 import traceback
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,11 @@ def positive_number(name: str, value: Any, most: float = math.inf) -> float:
         bounds = "" if most == math.inf else f" and at most {most:g}"
         raise InputError(f"{name} must be a number above 0{bounds}, not {value!r}.")
     return float(value)
+
+
+def as_list(given: Any) -> list[Any]:
+    """For an argument that takes one thing or several."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 def as_path(name: str, value: Any) -> Path:

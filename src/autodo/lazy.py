@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from autodo.errors import InputError
+
 
 class _Deferred:
     def __init__(self, module: str) -> None:
@@ -12,6 +14,17 @@ class _Deferred:
         if name.startswith("_"):
             raise AttributeError(name)
         return getattr(import_module(self._module), name)
+
+
+def with_extra(module: str, extra: str) -> Any:
+    """A module of ours that needs packages which are not always installed."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"This needs the package {error.name}. Install autodo with its {extra} extra: in its source folder, "
+            f"pip install '.[{extra}]'."
+        ) from error
 
 
 if TYPE_CHECKING:
@@ -27,4 +40,4 @@ else:
     cmaes, optuna = _Deferred("cmaes"), _Deferred("optuna")
     polars, sparse, special = _Deferred("polars"), _Deferred("scipy.sparse"), _Deferred("scipy.special")
 
-__all__ = ["cmaes", "jax", "jnp", "optax", "optuna", "polars", "sparse", "special"]
+__all__ = ["cmaes", "jax", "jnp", "optax", "optuna", "polars", "sparse", "special", "with_extra"]

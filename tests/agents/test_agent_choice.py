@@ -12,7 +12,7 @@ from autodo.agents import CMAES, PPO, REGISTRY, Choice, LogUniform, OnPolicyAgen
 from autodo.problems.probe import probe
 from autodo.search.journal import Journal
 from autodo.search.ledger import Ledger, adjusted_mean, one_a_pipeline_first
-from autodo.search.portfolio import portfolio
+from autodo.search.simulated.portfolio import portfolio
 from autodo.search.trials import Order, Outcome, Trial
 
 UNTIMED = {"time_limit": None, "workers": 1}

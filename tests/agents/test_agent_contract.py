@@ -8,7 +8,7 @@ from autodo import Simulator
 from autodo.agents import DQN, PPO, REGISTRY, GradientAgent, OnPolicyAgent, PopulationAgent
 from autodo.errors import Diverged
 from autodo.learning import critics
-from autodo.policy.policy import policy_from_bytes
+from autodo.policy.files import policy_from_bytes
 from autodo.problems.probe import probe
 from autodo.training import gradient, learner_for
 from autodo.training.learner import Slice

@@ -13,7 +13,7 @@ from autodo.agents import BAYES, bayes
 from autodo.agents.bayes.ann import samme
 from autodo.agents.bayes.bandits import BANDITS, Arms
 from autodo.evaluation.bayes import Arena
-from autodo.policy.policy import policy_from_bytes
+from autodo.policy.files import policy_from_bytes
 from autodo.storage import pack, unpack
 from autodo.tabular.mind import decide, observe
 from autodo.tabular.strategy import GREEDY, Strategy, Turn

@@ -11,7 +11,7 @@ import autodo
 from autodo import InputError, Prior
 from autodo.agents import bayes
 from autodo.cli import app
-from autodo.search.prior_jobs import Validation
+from autodo.search.priors.jobs import Validation
 
 UNTIMED = {"time_limit": None, "workers": 1}
 

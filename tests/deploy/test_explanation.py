@@ -12,14 +12,14 @@ from shortcuts import quick_fit
 from simulators import Sign
 
 from autodo.policy.bodies import Dense
+from autodo.policy.files import policy_from_bytes
 from autodo.policy.inputs import Scaling
-from autodo.policy.policy import policy_from_bytes
 from autodo.search.course import Sample
-from autodo.search.explain import Describe
-from autodo.search.explain_terms import terms_of
-from autodo.search.explain_tree import distil
+from autodo.search.explaining.jobs import Describe
+from autodo.search.explaining.terms import terms_of
+from autodo.search.explaining.tree import distil
 from autodo.search.host import Host
-from autodo.search.simulated import SimulatorCourse
+from autodo.search.simulated.course import SimulatorCourse
 
 
 @dataclass

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 import autodo
 from autodo import InputError, Log
 from autodo.cli.options import app
-from autodo.cli.tables import log_from, names_table
+from autodo.cli.problems import log_from, names_table
 
 
 class Ladder(gymnasium.Env):

@@ -11,9 +11,9 @@ from gymnasium.spaces import Box, Dict, Discrete
 import autodo
 from autodo.agents import CMAES
 from autodo.clock import Deadline
-from autodo.dynamics.model import fit_model
 from autodo.dynamics.regressors import Effort
 from autodo.dynamics.replica import Replica
+from autodo.dynamics.shaping import fit_model
 
 LENGTH = 5
 

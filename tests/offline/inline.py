@@ -32,5 +32,5 @@ class _Pool(Pool):
 @contextmanager
 def in_this_process():
     # The watchdog would end the whole process, and not just a worker.
-    with patch("autodo.search.run.LocalPool", _Pool), patch("autodo.clock.Watchdog.start"):
+    with patch("autodo.search.workers.LocalPool", _Pool), patch("autodo.clock.Watchdog.start"):
         yield

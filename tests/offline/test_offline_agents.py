@@ -10,7 +10,7 @@ from log_shortcuts import fit_log, learner_on, table
 import autodo
 from autodo.agents import BC, FQI, OFFLINE
 from autodo.learning import critics
-from autodo.policy.policy import policy_from_bytes
+from autodo.policy.files import policy_from_bytes
 from autodo.training import gradient
 from autodo.training.learner import Slice
 

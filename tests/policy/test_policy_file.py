@@ -15,7 +15,8 @@ from random_policies import any_space, quick, random_policy, samples, seeds
 from shortcuts import python
 
 from autodo import InputError, load_policy
-from autodo.policy.policy import FORMAT_VERSION, MODES, policy_from_bytes
+from autodo.policy.files import policy_from_bytes
+from autodo.policy.policy import FORMAT_VERSION, MODES
 from autodo.storage import pack, unpack
 
 SHOP = spaces.Dict(day=spaces.Discrete(7), stock=spaces.Box(0, 100, (2,)))

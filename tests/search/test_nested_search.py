@@ -18,7 +18,6 @@ from autodo.search import LDS, TPE, History, Nested, Random
 from autodo.search.course import Call
 from autodo.search.driver import Driver
 from autodo.search.host import Brought
-from autodo.search.jobs import ScoreBaseline, Train
 from autodo.search.journal import Journal
 from autodo.search.ledger import Ledger
 from autodo.search.modelled.choice import model_choice
@@ -26,7 +25,8 @@ from autodo.search.nested import PRESETS, NestedStrategy
 from autodo.search.pool import Pool
 from autodo.search.purse import Purse
 from autodo.search.schedule import Schedule
-from autodo.search.simulated import SimulatorCourse
+from autodo.search.simulated.course import SimulatorCourse
+from autodo.search.simulated.jobs import ScoreBaseline, Train
 from autodo.search.strategy import Field
 from autodo.search.trials import Failure, Outcome
 
@@ -84,11 +84,11 @@ class Bench(Pool):
 
     @property
     def visited(self):
-        return [point_of(job.agent, job.settings, job.seeds[1]) for job in self.jobs]
+        return [point_of(job.lesson.agent, job.lesson.settings, job.lesson.seeds[1]) for job in self.jobs]
 
     def answer(self, job):
         if isinstance(job, Train):
-            score = self._objective(*point_of(job.agent, job.settings, job.seeds[1]))
+            score = self._objective(*point_of(job.lesson.agent, job.lesson.settings, job.lesson.seeds[1]))
             if isinstance(score, Failure | Outcome):
                 return score
             return Outcome(np.full(4, float(score)), None, b"policy", steps=10)
@@ -294,7 +294,12 @@ def test_a_trial_stopped_short_of_its_steps_gets_the_rest_in_the_next_call(check
     search(plan, Bench(lambda *point: stopped), 1, tmp_path / "journal")
     ledger = search(plan, bench := Bench(rugged(0)), 1, tmp_path / "journal")
     (job,) = bench.jobs
-    assert (job.checkpoint, job.steps, job.pace, job.validation.episodes) == (checkpoint, steps, pace, 7)
+    assert (job.lesson.checkpoint, job.lesson.steps, job.lesson.pace, job.validation.episodes) == (
+        checkpoint,
+        steps,
+        pace,
+        7,
+    )
     assert ledger.trials[0].status == "done"
 
 

@@ -1,7 +1,6 @@
 """The agents, and the parts from which to write one's own."""
 
 import re
-from collections.abc import Iterable
 from typing import Any
 
 from autodo.agents import bayes
@@ -25,7 +24,7 @@ from autodo.agents.online.dqn import DQN
 from autodo.agents.online.ppo import PPO
 from autodo.agents.online.sac import SAC
 from autodo.agents.online.td3 import TD3
-from autodo.errors import InputError
+from autodo.errors import InputError, as_list
 
 __all__ = [
     "A2C",
@@ -70,9 +69,8 @@ BAYES = _by_name(*bayes.KINDS)
 
 def named_agents(wanted: Any, for_log: bool = False, for_prior: bool = False) -> dict[str, Agent]:
     """Names, classes or agent objects, checked and keyed by a name of their own."""
-    listed = wanted if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
     agents: dict[str, Agent] = {}
-    for agent in [_as_bayesian(one) if for_prior else _as_agent(one, for_log) for one in listed]:
+    for agent in [_as_bayesian(one) if for_prior else _as_agent(one, for_log) for one in as_list(wanted)]:
         agent.check()
         twins = sum(other.name == agent.name for other in agents.values())
         agents[f"{agent.name}-{twins + 1}" if twins else agent.name] = agent

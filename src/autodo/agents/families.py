@@ -1,5 +1,6 @@
 """The kinds of agent. Each has a training loop of its own, and an agent joins one by subclassing."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -64,7 +65,10 @@ class Rollouts(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class OnPolicyAgent(ExploringAgent):
-    """An actor and a critic that learn from `rollout` fresh steps at a time, spread over `lanes`."""
+    """An actor and a critic that learn from `rollout` fresh steps at a time, spread over `lanes`.
+
+    The actor learns at a share of the learning rate, which its state holds as "actors_share".
+    """
 
     family: ClassVar[str] = "on-policy"
     standardises_advantages: ClassVar[bool] = True
@@ -82,6 +86,10 @@ class OnPolicyAgent(ExploringAgent):
         """How many times a rollout is gone through, and in minibatches of what size."""
         return 1, rollout
 
+    def most_drift(self) -> float:
+        """The KL divergence that several passes over a rollout may move the policy by, before the actor is slowed."""
+        return math.inf
+
     def optimiser(self) -> Any:
         return optimisers.adam()
 
@@ -96,7 +104,8 @@ class OnPolicyAgent(ExploringAgent):
         actor, critic = self.networks(sizes)
         spreads = np.full(sizes.quantities, self.log_spread, np.float32)
         parameters = np.concatenate([actor.init(rng), critic.init(rng, 0.1), spreads])
-        return {"parameters": parameters, "moments": optimisers.start(self.optimiser(), parameters)}
+        moments = optimisers.start(self.optimiser(), parameters)
+        return {"parameters": parameters, "moments": moments, "actors_share": np.float32(1)}
 
     def update(self, sizes: Sizes, state: State, batch: Rollouts) -> State:
         actor, critic = self.networks(sizes)
@@ -111,10 +120,11 @@ class OnPolicyAgent(ExploringAgent):
             return (0.5 * errors**2 - gain).mean()
 
         gradient = jax.grad(loss)(state["parameters"])
+        rates = self.learning_rate * jnp.where(jnp.arange(len(gradient)) < actor.size, state["actors_share"], 1)
         parameters, moments = optimisers.descend(
-            self.optimiser(), state["parameters"], state["moments"], gradient, self.learning_rate, 0.5
+            self.optimiser(), state["parameters"], state["moments"], gradient, rates, 0.5
         )
-        return {"parameters": parameters, "moments": moments}
+        return state | {"parameters": parameters, "moments": moments}
 
 
 class Replayed(NamedTuple):

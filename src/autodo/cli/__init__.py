@@ -3,8 +3,8 @@
 import os
 import sys
 
-from autodo.cli import commands as commands
-from autodo.cli import deploy as deploy
+# Each module adds its commands, which the help lists in this order.
+from autodo.cli import commands, deploy, collect, benchmark  # noqa: F401  # isort: skip
 from autodo.cli.options import app
 from autodo.errors import InputError
 

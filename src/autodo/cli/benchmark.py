@@ -1,7 +1,6 @@
-"""Priors on the command line: reading one, and `benchmark`, which compares agents on one."""
+"""`benchmark`, which compares agents on a prior."""
 
 import json
-import os
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -10,37 +9,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import autodo
-from autodo.cli.expressions import build, keywords, literal
+from autodo.cli.expressions import build, callables, listed, literal
 from autodo.cli.options import AsJson, Seed, app
-from autodo.errors import InputError, positive_number
-
-# A log is not read twice to learn that it is no prior.
-_LARGEST_TABLE_TO_LOOK_INTO = 2**26
-
-
-def names_prior(problem: str, given: dict[str, Any]) -> bool:
-    """A prior's file, a named prior, or a table with a prior's five columns. `given` holds the options by name."""
-    from autodo.problems.logs.roles import OPTIONS
-    from autodo.problems.priors import prior, table
-    from autodo.problems.tables import SUFFIXES
-
-    if any(given.get(option) for option in OPTIONS):
-        return False
-    if problem.lower().endswith(SUFFIXES) and os.path.isfile(problem):
-        return os.path.getsize(problem) <= _LARGEST_TABLE_TO_LOOK_INTO and table.holds_prior(problem)
-    return prior.names_prior(problem) or prior.known_name(problem) is not None
-
-
-def prior_from(problem: str, given: dict[str, Any]) -> Any:
-    """The option --discount is 1 unless it was given, and a prior then keeps its own."""
-    from autodo.problems.priors.prior import as_prior
-
-    for option, unset in (("max_episode_steps", None), ("history", 1)):
-        if given.get(option, unset) != unset:
-            raise InputError(f"--{option.replace('_', '-')} does not apply to a prior. Leave it out.")
-    discount, horizon = given["discount"], given["horizon"]
-    options = {"discount": None if discount == 1 else discount, "horizon": horizon and literal(horizon)}
-    return as_prior(problem, **options | keywords(list(given["arg"] or [])))
+from autodo.errors import positive_number
 
 
 @app.command()
@@ -69,8 +40,6 @@ def benchmark(
     from rich.progress import MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
     from rich.table import Table
 
-    from autodo.agents import BAYES, Choice, LogUniform, Uniform
-    from autodo.agents.bayes import Formula
     from autodo.problems.priors.prior import as_prior
     from autodo.search.folder import given_or_new
 
@@ -78,13 +47,12 @@ def benchmark(
         None if bound is None else positive_number(name, bound)
         for name, bound in (("--offline-time", offline_time), ("--decision-time", decision_time))
     ]
-    names = BAYES | {kind.__name__.lower(): kind for kind in (Formula, Choice, LogUniform, Uniform)}
     with redirect_stdout(sys.stderr):
         believed = as_prior(prior, discount=discount, horizon=horizon)
         truth = test and as_prior(test, discount=believed.discount, horizon=horizon)
-        listed = [name.strip() for text in agent or () for name in ([text] if "(" in text else text.split(","))]
+        agents = [build(name, callables()) for name in listed(agent)] or None
         options: dict[str, Any] = {"mdps": mdps, "tune_on": tune_on, "tuning_mdps": tuning_mdps, "seed": seed}
-        options |= {"agents": [build(name, names) for name in listed] or None, "workers": workers and literal(workers)}
+        options |= {"agents": agents, "workers": workers and literal(workers)}
     columns = MofNCompleteColumn(), TimeElapsedColumn()
     bar = Progress(TextColumn("Configurations"), *columns, console=Console(stderr=True), transient=True)
     with given_or_new(out, f"benchmark-{believed.name}") as folder, bar:

@@ -13,8 +13,7 @@ from typing import Annotated, Any
 from typer import Argument, Context, Option
 
 import autodo
-from autodo.cli.benchmark import names_prior, prior_from
-from autodo.cli.expressions import build, literal
+from autodo.cli.expressions import build, callables, listed, literal
 from autodo.cli.options import (
     Arguments,
     AsJson,
@@ -25,9 +24,8 @@ from autodo.cli.options import (
     Seed,
     app,
     policy_or_rule,
-    simulator_from,
 )
-from autodo.cli.tables import log_from, names_table
+from autodo.cli.problems import problem_from, with_column_options
 from autodo.clock import now
 
 Problem = Annotated[
@@ -36,28 +34,8 @@ Problem = Annotated[
 ]
 
 
-def _column(meaning: str) -> Any:
-    return Option(help=meaning, rich_help_panel="Columns of a table", metavar="COLUMN")
-
-
-Action = Annotated[list[str] | None, _column("What was decided. Repeatable.")]
-Reward = Annotated[list[str] | None, _column("What came of it; more is better.")]
-Cost = Annotated[list[str] | None, _column("What came of it; less is better.")]
-State = Annotated[list[str] | None, _column("What was known when deciding. Default: all other columns. Repeatable.")]
-Ignore = Annotated[list[str] | None, _column("Leave out. Repeatable.")]
-Categorical = Annotated[list[str] | None, _column("Numbers that are labels. Repeatable.")]
-Numeric = Annotated[list[str] | None, _column("Numbers that are amounts. Repeatable.")]
-Episode = Annotated[list[str] | None, _column("Which episode a row belongs to. Repeatable.")]
-Time = Annotated[str | None, _column("The order of rows within an episode.")]
-NextState = Annotated[list[str] | None, _column("The state that followed, one for each state column. Repeatable.")]
-Terminated = Annotated[str | None, _column("Marks a real ending.")]
-Truncated = Annotated[str | None, _column("Marks a cut in a task that goes on.")]
-Propensity = Annotated[str | None, _column("The probability with which the action was taken.")]
-Allowed = Annotated[str | None, _column("Lists the actions that were open.")]
-Group = Annotated[str | None, _column("Who owns several episodes, such as a patient or a shop.")]
-
-
 @app.command()
+@with_column_options
 def fit(
     context: Context,
     problem: Problem,
@@ -84,34 +62,20 @@ def fit(
     arg: Arguments = None,
     seed: Seed = 0,
     as_json: AsJson = False,
-    action: Action = None,
-    reward: Reward = None,
-    cost: Cost = None,
-    state: State = None,
-    ignore: Ignore = None,
-    categorical: Categorical = None,
-    numeric: Numeric = None,
-    episode: Episode = None,
-    time: Time = None,
-    next_state: NextState = None,
-    terminated: Terminated = None,
-    truncated: Truncated = None,
-    propensity: Propensity = None,
-    allowed: Allowed = None,
-    group: Group = None,
+    **columns: Any,
 ) -> None:
     """Find the best policy within a time limit."""
     from autodo.cli.display import progress_display, show_result
     from autodo.search.folder import given_or_new
 
-    names, started = _names(), now()
+    names, started = callables(), now()
     with redirect_stdout(sys.stderr):
-        brought = _problem(problem, context.params)
+        brought = problem_from(problem, context.params)
         options: dict[str, Any] = {
             "time_limit": None if time_limit.lower() == "none" else literal(time_limit),
             "search": build(search, names),
-            "agents": [build(name, names) for name in _listed(agent)] or None,
-            "models": _listed(model) or None,
+            "agents": [build(name, names) for name in listed(agent)] or None,
+            "models": listed(model) or None,
             "baselines": dict(map(_named_rule, baseline or ())),
             "decision_time": decision_time,
             "workers": int(workers) if workers and workers.removeprefix("-").isdecimal() else workers,
@@ -129,6 +93,7 @@ def fit(
 
 
 @app.command()
+@with_column_options
 def evaluate(
     context: Context,
     policy: PolicyOrRule,
@@ -140,53 +105,16 @@ def evaluate(
     arg: Arguments = None,
     seed: Seed = 0,
     as_json: AsJson = False,
-    action: Action = None,
-    reward: Reward = None,
-    cost: Cost = None,
-    state: State = None,
-    ignore: Ignore = None,
-    categorical: Categorical = None,
-    numeric: Numeric = None,
-    episode: Episode = None,
-    time: Time = None,
-    next_state: NextState = None,
-    terminated: Terminated = None,
-    truncated: Truncated = None,
-    propensity: Propensity = None,
-    allowed: Allowed = None,
-    group: Group = None,
+    **columns: Any,
 ) -> None:
     """Estimate what a policy or a rule earns."""
     from autodo.search.result import estimate_json
 
     with redirect_stdout(sys.stderr):
-        candidate, brought = policy_or_rule(policy), _problem(problem, context.params)
+        candidate, brought = policy_or_rule(policy), problem_from(problem, context.params)
         estimate = autodo.evaluate(candidate, brought, episodes, seed)
     basis = "estimated from the log" if isinstance(brought, autodo.Log) else f"over {episodes:,} episodes"
     print(json.dumps(estimate_json(estimate)) if as_json else f"{estimate}, {basis}")
-
-
-def _problem(problem: str, given: dict[str, Any]) -> Any:
-    """`given` holds the command's options by name."""
-    if names_prior(problem, given):
-        return prior_from(problem, given)
-    if names_table(problem, given):
-        return log_from(problem, given)
-    horizon, cut, discount = given["horizon"], given["max_episode_steps"], given["discount"]
-    return simulator_from(problem, horizon, cut, discount, given["arg"], given.get("history", 1))
-
-
-def _names() -> dict[str, Any]:
-    """What an option's value may call."""
-    from autodo.agents import BAYES, OFFLINE, REGISTRY, Choice, LogUniform, Uniform, bayes
-    from autodo.search import LDS, TPE, Nested, Random
-
-    parts = (bayes.Formula, Choice, LogUniform, Uniform, LDS, TPE, Random, Nested)
-    return REGISTRY | OFFLINE | BAYES | {kind.__name__.lower(): kind for kind in parts}
-
-
-def _listed(texts: list[str] | None) -> list[str]:
-    return [name.strip() for text in texts or () for name in ([text] if "(" in text else text.split(","))]
 
 
 def _named_rule(text: str) -> tuple[str, Any]:

@@ -39,7 +39,7 @@ def export(
     out: Annotated[Path | None, Option(help="The ONNX file. Default: beside the policy, ending in .onnx.")] = None,
 ) -> None:
     """Write a policy as an ONNX file, checked in onnxruntime."""
-    from autodo.policy.policy import policy_file
+    from autodo.policy.files import policy_file
 
     loaded, file = autodo.load_policy(policy), policy_file(policy)
     out = out or file.with_suffix(".onnx")
@@ -59,7 +59,7 @@ def serve(
     ] = None,
 ) -> None:
     """Answer HTTP requests with a policy's actions."""
-    from autodo.policy.policy import with_extra
+    from autodo.lazy import with_extra
 
     with_extra("autodo.serve", "serve").serve(policy, host, port, state)
 

@@ -9,7 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from autodo.clock import now
-from autodo.search.folder import POLICY, REPORT
+from autodo.policy.files import POLICY
+from autodo.search.folder import REPORT
 from autodo.search.result import DISTILLED, Result
 from autodo.search.run import Progress
 
@@ -58,7 +59,8 @@ def show_result(result: Result) -> None:
     console.print(table)
     lines = [
         "",
-        *result.summary["notes"],
+        # A log's were shown before the search.
+        *(result.summary["notes"] if result.summary["kind"] != "log" else ()),
         "",
         f"Score     {result.score}, over {result.summary['test_episodes']:,} test episodes",
         f"Baseline  {result.baseline.estimate}, {result.baseline.name}",

@@ -26,6 +26,20 @@ def keywords(pairs: list[str]) -> dict[str, Any]:
     return {name: literal(value) for name, value in (pair.split("=", 1) for pair in pairs)}
 
 
+def callables() -> dict[str, Any]:
+    """What an option's value may call."""
+    from autodo.agents import BAYES, OFFLINE, REGISTRY, Choice, LogUniform, Uniform, bayes
+    from autodo.search import LDS, TPE, Nested, Random
+
+    parts = (bayes.Formula, Choice, LogUniform, Uniform, LDS, TPE, Random, Nested)
+    return REGISTRY | OFFLINE | BAYES | {kind.__name__.lower(): kind for kind in parts}
+
+
+def listed(texts: list[str] | None) -> list[str]:
+    """A repeatable option's values, each of which may hold several names between commas."""
+    return [name.strip() for text in texts or () for name in ([text] if "(" in text else text.split(","))]
+
+
 def build(text: str, known: Mapping[str, Any]) -> Any:
     """A name, "file.py:Name" or "module:Name", called with any arguments that follow it."""
     if not (match := _CALL.fullmatch(text)):

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 import autodo
-from autodo.cli.expressions import build, keywords, literal
+from autodo.cli.expressions import build
 
 app = typer.Typer(help=autodo.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -31,13 +31,6 @@ def _version(asked: bool) -> None:
 @app.callback()
 def _options(version: Annotated[bool, Option("--version", callback=_version, is_eager=True)] = False) -> None:
     pass
-
-
-def simulator_from(
-    problem: str, horizon: str | None, cut: int | None, discount: float, arguments: list[str] | None, history: int = 1
-) -> "autodo.Simulator":
-    reading: dict[str, Any] = {"horizon": horizon and literal(horizon), "max_episode_steps": cut, "discount": discount}
-    return autodo.Simulator(problem, **reading | {"history": history} | keywords(arguments or []))
 
 
 def policy_or_rule(text: str) -> Any:

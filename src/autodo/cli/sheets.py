@@ -10,9 +10,9 @@ from pathlib import Path
 import polars as pl
 
 from autodo.errors import InputError
-from autodo.problems.logs.cells import decimal_mark
-from autodo.problems.logs.delimited import read_delimited
 from autodo.problems.tables import read_table
+from autodo.problems.tables.cells import decimal_mark
+from autodo.problems.tables.delimited import read_delimited
 from autodo.search.folder import without_formulas
 from autodo.storage import write_whole
 

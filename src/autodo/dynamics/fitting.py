@@ -7,10 +7,10 @@ import numpy as np
 
 from autodo.clock import Deadline
 from autodo.dynamics.imagined import ModelLanes
-from autodo.dynamics.model import MOST_LABELS, fit_model
 from autodo.dynamics.quality import errors_of
 from autodo.dynamics.regressors import Effort
 from autodo.dynamics.replica import Replica
+from autodo.dynamics.shaping import MOST_LABELS, fit_model
 from autodo.errors import InputError
 from autodo.policy.codec import Codec
 from autodo.problems.logs.records import Records

@@ -1,6 +1,5 @@
 """Tries at MDPs drawn from a distribution. A seed fixes the MDPs and their noise, whoever plays them."""
 
-import inspect
 import math
 from collections.abc import Callable
 from functools import cached_property
@@ -10,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from autodo.clock import Deadline, now
-from autodo.errors import InputError, OutOfTime, describe
-from autodo.evaluation.players import declared, name_of
+from autodo.errors import InputError, OutOfTime
+from autodo.evaluation.rules import Caller, name_of
 from autodo.policy.adaptive import AdaptivePolicy
 from autodo.problems.priors.prior import Prior
 from autodo.problems.randomness import SEED_LIMIT, Purpose, generator, globals_restored, seed_globals
@@ -103,45 +102,29 @@ class RulePlayer:
     effort = _EFFORT_IN_PYTHON
 
     def __init__(self, arena: Arena, name: str, rule: Any, in_place: bool) -> None:
-        self._arena, self._name = arena, name
+        self._arena, self._caller = arena, Caller(name, rule, getattr(rule, "act", rule))
         forgets = hasattr(rule, "reset") or not hasattr(rule, "observe")
         own = rule if in_place or not hasattr(rule, "reset") else Copier(rule)()
         self._fresh: Callable[[], Any] = (lambda: own) if forgets else Copier(rule)
-        self._wants = declared(getattr(rule, "act", rule))
-        self._observed = len(inspect.signature(rule.observe).parameters) if hasattr(rule, "observe") else 0
 
     def play(self, seed: int, first: int, count: int, steps: int, steadied: bool, deadline: Deadline) -> Array:
         with globals_restored():
             return np.array([self._try(seed, first + at, steps, steadied, deadline) for at in range(count)])
 
     def _try(self, seed: int, number: int, steps: int, steadied: bool, deadline: Deadline) -> float:
-        arena, rule = self._arena, self._fresh()
+        arena, rule, caller = self._arena, self._fresh(), self._caller
         world, advance, states, actions = arena.world, arena.kernels.advance_alone, arena.states.values, arena.actions
         seed_globals((seed + number) % SEED_LIMIT)
-        if hasattr(rule, "reset"):
-            self._call(rule.reset)
+        caller.reset(rule)
         act, state = getattr(rule, "act", rule), arena.kernels.begin_alone(world, seed, number, steadied)
         total, weight = 0.0, 1.0
         for step in range(steps):
             deadline.check()
-            offered: dict[str, Any] = {"step": step, "mask": None, "info": {}}
-            answer = self._call(act, states[state], **{name: offered[name] for name in self._wants})
-            try:
-                action = actions.number(answer)
-            except InputError as error:
-                raise InputError(f"The rule {self._name!r} gave an action that cannot be used: {error}") from None
+            action = caller.checked(actions.number, caller.act(act, states[state], step, None, {}))
             successor, believed, reward = advance(world, state, action, steadied)
-            if self._observed:
-                outcome = states[state], actions.values[action], states[successor], believed
-                self._call(rule.observe, *outcome[: self._observed])
+            caller.observe(rule, states[state], actions.values[action], states[successor], believed)
             state, total, weight = successor, total + weight * reward, weight * arena.truth.discount
         return total
-
-    def _call(self, function: Any, *arguments: Any, **keywords: Any) -> Any:
-        try:
-            return function(*arguments, **keywords)
-        except Exception as error:
-            raise InputError(f"The rule {self._name!r} failed: {describe(error)}") from error
 
 
 def play_waves(

@@ -1,15 +1,14 @@
 """Policies and users' rules, acting on many lanes at once."""
 
 import copy
-import inspect
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from autodo.errors import InputError, describe
+from autodo.errors import InputError
+from autodo.evaluation.rules import Caller, Rule
 from autodo.lazy import special
 from autodo.policy.actions import head_slices
 from autodo.policy.columns import TableActions, TableCodec
@@ -20,7 +19,6 @@ from autodo.problems.task import Task
 from autodo.problems.user_code import Copier
 from autodo.storage import Array
 
-Rule = Callable[..., Any]
 _ENOUGH_REPEATS = 2000
 
 
@@ -119,56 +117,41 @@ def _same(acted: Array, rows: Array) -> Array:
     return np.asarray((acted == rows).all(axis=1), float)
 
 
-def name_of(candidate: Any) -> str:
-    return str(getattr(candidate, "__name__", type(candidate).__name__))
-
-
-def declared(rule: Rule) -> set[str]:
-    """Which of step, mask and info a rule asks for."""
-    try:
-        return {"step", "mask", "info"} & set(inspect.signature(rule).parameters)
-    except (TypeError, ValueError):
-        return set()
-
-
 class RulePlayer(Player):
     """A rule that keeps state gets a copy for each lane, or with `in_place` plays one lane itself."""
 
     def __init__(self, name: str, rule: Rule, inputs: Inputs, in_place: bool = False) -> None:
-        self.name, self.rule, self.inputs = name, rule, inputs
-        self._wants = declared(rule)
-        stateful = hasattr(rule, "reset") or hasattr(rule, "observe")
+        self.rule, self.inputs, self._caller = rule, inputs, Caller(name, rule, rule)
+        stateful = self._caller.keeps_state
         self._repeats, self._repeated = not stateful, 0
         self._copy = Copier(rule) if stateful and not in_place else None
         if stateful and in_place:
             self.most_lanes = 1
-        self._observed = len(inspect.signature(rule.observe).parameters) if hasattr(rule, "observe") else 0
 
     def begin(self, lanes: Lanes, seed: int) -> None:
         super().begin(lanes, seed)
         self._rules: list[Any] = [self._copy() if self._copy else self.rule for _ in range(lanes.count)]
-        if hasattr(self.rule, "reset"):
-            for rule in self._rules:
-                self._call(rule.reset)
+        for rule in self._rules:
+            self._caller.reset(rule)
 
     def act(self, situations: Array, mask: Array | None, live: Array) -> Array:
-        actions, raw = self.inputs.actions, self.lanes.raw()
+        actions, raw, caller = self.inputs.actions, self.lanes.raw(), self._caller
         rows = actions.rows(actions.choose(np.zeros((len(live), actions.outputs)), mask))
-        self._before = copy.deepcopy([observation for observation, _ in raw]) if self._observed else []
+        self._before = copy.deepcopy([observation for observation, _ in raw]) if caller.observes else []
         for lane in np.flatnonzero(live).tolist():
             self.lanes.deadline.check()
             observation, info = raw[lane]
-            offered = {"step": int(situations[lane, -1]), "mask": None if mask is None else mask[lane], "info": info}
-            action = self._call(self._rules[lane], observation, **{name: offered[name] for name in self._wants})
-            rows[lane] = self._checked(actions.flatten, action)
-        return np.asarray(self._checked(actions.legal_rows, rows))
+            step, allowed = int(situations[lane, -1]), None if mask is None else mask[lane]
+            action = caller.act(self._rules[lane], observation, step, allowed, info)
+            rows[lane] = caller.checked(actions.flatten, action)
+        return np.asarray(caller.checked(actions.legal_rows, rows))
 
     def observe(self, actions: Array, rewards: Array, live: Array) -> None:
-        if self._observed:
+        if self._caller.observes:
             raw, values = self.lanes.raw(), self.inputs.actions.values(actions)
             for lane in np.flatnonzero(live).tolist():
                 outcome = (self._before[lane], values[lane], raw[lane][0], float(rewards[lane]))
-                self._call(self._rules[lane].observe, *outcome[: self._observed])
+                self._caller.observe(self._rules[lane], *outcome)
 
     def chances(self, situations: Array, mask: Array | None, live: Array, acted: Array, rows: Array) -> Array | None:
         """A rule does not say whether it draws at random, so at first it is asked everything twice."""
@@ -176,18 +159,6 @@ class RulePlayer(Player):
             self._repeats = bool(_same(self.act(situations, mask, live), acted).all())
             self._repeated += int(live.sum())
         return _same(acted, rows) if self._repeats else None
-
-    def _call(self, function: Rule, *arguments: Any, **keywords: Any) -> Any:
-        try:
-            return function(*arguments, **keywords)
-        except Exception as error:
-            raise InputError(f"The rule {self.name!r} failed: {describe(error)}") from error
-
-    def _checked(self, convert: Rule, action: Any) -> Any:
-        try:
-            return convert(action)
-        except InputError as error:
-            raise InputError(f"The rule {self.name!r} gave an action that cannot be used: {error}") from None
 
 
 def player_for(name: str, candidate: Policy | Rule, task: Task, in_place: bool = False) -> Player:

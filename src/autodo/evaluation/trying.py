@@ -7,9 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from autodo.errors import Diverged, InputError, describe
-from autodo.evaluation.players import Player, name_of, player_for
+from autodo.evaluation.players import Player, player_for
+from autodo.evaluation.rules import name_of
 from autodo.policy.adaptive import AdaptivePolicy
-from autodo.policy.policy import Policy, load_policy
+from autodo.policy.files import load_policy
+from autodo.policy.policy import Policy
 from autodo.problems.probe import probe
 from autodo.problems.randomness import globals_restored
 from autodo.problems.simulator import Simulator

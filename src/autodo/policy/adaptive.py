@@ -11,12 +11,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from autodo.errors import InputError, as_path, whole_number
+from autodo.policy.files import ADAPTIVE_FORMAT
 from autodo.storage import Array, check_version, pack, write_whole
 from autodo.tabular.labels import Labels
 from autodo.tabular.model import Entries, Model
 from autodo.tabular.strategy import Knowledge, Strategy, Turn
 
-FORMAT = "autodo-adaptive-policy"
 FORMAT_VERSION = 1
 _OF_STRATEGY = "strategy_"
 
@@ -116,7 +116,7 @@ class AdaptivePolicy:
 
     def to_bytes(self) -> bytes:
         of_model, arrays = self.model.parts()
-        header = {"format": FORMAT, "version": FORMAT_VERSION, "model": of_model, "about": dict(self.about)}
+        header = {"format": ADAPTIVE_FORMAT, "version": FORMAT_VERSION, "model": of_model, "about": dict(self.about)}
         header |= {"kind": self.strategy.kind, "settings": dict(self.strategy.settings)}
         header |= {"states": self.states, "actions": self.actions}
         arrays |= {_OF_STRATEGY + name: array for name, array in self.strategy.arrays.items()}

@@ -4,20 +4,18 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from autodo.errors import InputError, as_path
+from autodo.lazy import with_extra
 from autodo.policy.bodies import BODIES, Body, Dense, Lookup
 from autodo.policy.inputs import Inputs, Scaling, inputs_for
 from autodo.policy.shortcut import Shortcut
-from autodo.storage import LARGEST_ARCHIVE, Array, NewerFormat, check_version, pack, unpack, write_whole
+from autodo.storage import Array, pack, write_whole
 
 FORMAT = "autodo-policy"
-ADAPTIVE_FORMAT = "autodo-adaptive-policy"
 # Version 1 had networks only, and so no "body".
 FORMAT_VERSION = 2
 MASK_KEY = "action_mask"
@@ -302,50 +300,3 @@ class Episode:
         inputs = self._policy.inputs
         row = inputs.observations.flatten(observation)[None]
         return inputs.begin(row, self.step) if self._last is None else inputs.advance(*self._last, row)
-
-
-def with_extra(module: str, extra: str) -> Any:
-    """A module of ours that needs packages which are not always installed."""
-    try:
-        return import_module(module)
-    except ModuleNotFoundError as error:
-        raise InputError(
-            f"This needs the package {error.name}. Install autodo with its {extra} extra: in its source folder, "
-            f"pip install '.[{extra}]'."
-        ) from error
-
-
-def policy_from_bytes(content: bytes, source: str = "The policy") -> Any:
-    """A `Policy`, or an `AdaptivePolicy`."""
-    try:
-        header, arrays = unpack(content)
-        if header["format"] == ADAPTIVE_FORMAT:
-            return import_module("autodo.policy.adaptive").AdaptivePolicy.from_parts(header, arrays)
-        if header["format"] != FORMAT:
-            raise ValueError("it holds something else")
-        check_version(header, FORMAT_VERSION)
-        return Policy.from_parts(header, arrays)
-    except NewerFormat as error:
-        raise InputError(f"{source} was saved by a newer autodo ({error}). Upgrade autodo.") from None
-    except Exception as error:
-        raise InputError(
-            f"{source} is damaged or is not a policy file ({error}). Copy it again from its run folder."
-        ) from error
-
-
-def policy_file(path: str | os.PathLike[str]) -> Path:
-    """A run folder stands for its best policy."""
-    file = as_path("The policy file", path)
-    return file / "policy.autodo" if file.is_dir() else file
-
-
-def load_policy(path: str | os.PathLike[str]) -> Any:
-    """Open a policy file. Nothing in the file is executed."""
-    file = policy_file(path)
-    try:
-        if file.stat().st_size > LARGEST_ARCHIVE:
-            raise InputError(f"{file} is larger than 1 GiB, so it is not a policy file.")
-        content = file.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read the policy file {file}: {error.strerror}.") from error
-    return policy_from_bytes(content, str(file))

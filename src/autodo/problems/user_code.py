@@ -170,4 +170,6 @@ def import_file_again(name: str, path: str) -> None:
 
 
 def loaded_files() -> dict[str, str]:
-    return {name: str(module.__file__) for name, module in _loaded_modules().items() if name.startswith("_autodo_file_")}
+    return {
+        name: str(module.__file__) for name, module in _loaded_modules().items() if name.startswith("_autodo_file_")
+    }

@@ -7,7 +7,7 @@ import jinja2
 
 import autodo
 from autodo.report import charts, search, summary
-from autodo.search.explain_terms import percent
+from autodo.search.explaining.terms import percent
 from autodo.search.result import Result
 
 

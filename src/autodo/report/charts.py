@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autodo.evaluation.estimates import Estimate
-from autodo.search.explain_terms import figure, percent, round_marks
+from autodo.search.explaining.terms import figure, percent, round_marks
 
 # The plotting area within a drawing of 400 by 212.
 LEFT, RIGHT, TOP, BOTTOM = 52, 384, 10, 190

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from autodo.evaluation.estimates import FEWEST_TEST_EPISODES, Estimate
+from autodo.policy.files import POLICY
 from autodo.policy.names import plain
 from autodo.policy.policy import Policy
 from autodo.report import charts
-from autodo.search.explain_terms import figure
-from autodo.search.folder import POLICY
+from autodo.search.explaining.terms import figure
 from autodo.search.result import DISTILLED, Result
 
 _WORST = 0.05

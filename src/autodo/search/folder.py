@@ -9,12 +9,12 @@ import filelock
 
 from autodo.errors import InputError
 from autodo.lazy import polars
+from autodo.policy.files import POLICY
 from autodo.policy.policy import Policy
 from autodo.search.journal import Journal
 from autodo.storage import write_whole
 
 JOURNAL = "journal.sqlite"
-POLICY = "policy.autodo"
 TREE = "tree.autodo"
 LEADERBOARD = "leaderboard.csv"
 REPORT = "report.html"

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 from autodo.agents import Agent
 from autodo.clock import watchdog
 from autodo.errors import Diverged, InputError, describe
-from autodo.evaluation.players import Rule, declared
+from autodo.evaluation.rules import Rule, declared
 from autodo.problems.reading import Reading
 from autodo.problems.task import Task
 from autodo.problems.user_code import import_file_again
@@ -27,6 +27,8 @@ class Brought(NamedTuple):
 
 
 class Job(Protocol):
+    """A plain value, the same for local and Ray workers."""
+
     def run(self, host: "Host") -> Any: ...
 
 

@@ -16,7 +16,8 @@ import autodo
 from autodo.errors import InputError, as_path
 from autodo.evaluation.estimates import UNKNOWN, Estimate, Verdict, differences, estimate
 from autodo.lazy import polars
-from autodo.policy.policy import Policy, policy_from_bytes
+from autodo.policy.files import policy_from_bytes
+from autodo.policy.policy import Policy
 from autodo.search.folder import JOURNAL, has_journal
 from autodo.search.journal import Journal
 from autodo.search.ledger import Ledger, adjusted_mean, one_a_pipeline_first

@@ -10,22 +10,19 @@ from typing import NamedTuple
 
 from autodo.clock import now
 from autodo.errors import InputError, describe
-from autodo.problems.user_code import loaded_files, pickled
 from autodo.search.auto import AutoStrategy
-from autodo.search.cluster import ClusterPool
 from autodo.search.course import Call, Course
 from autodo.search.driver import Driver, every_trial_failed
-from autodo.search.explain import explain, seconds_to_reserve
+from autodo.search.explaining.jobs import explain, seconds_to_reserve
 from autodo.search.folder import REPORT, open_journal, write_outputs
-from autodo.search.host import SetUp
 from autodo.search.journal import Journal
 from autodo.search.ledger import KEPT_TRIALS, Ledger
-from autodo.search.local import LocalPool
 from autodo.search.nested import Nested, NestedStrategy
 from autodo.search.pool import Pool
 from autodo.search.result import Result, read_result
 from autodo.search.schedule import Schedule
 from autodo.search.strategy import Field
+from autodo.search.workers import pool_of, set_up_for
 
 _TEST_SECONDS_AFTER_INTERRUPT = 1.5
 # To stop the workers and write the folder.
@@ -62,12 +59,10 @@ class Request:
 
 def run(request: Request) -> Result:
     course, workers = request.course, request.workers
-    on_cluster = isinstance(workers, str)
-    with course.sent(on_cluster) as brought:
-        set_up = SetUp(pickled(brought, with_packages=on_cluster), loaded_files())
+    with course.sent(on_cluster=isinstance(workers, str)) as brought:
+        set_up = set_up_for(workers, brought)
         with open_journal(request.out, course.fingerprint(), request.seed) as journal:
-            pool = ClusterPool(workers, set_up) if isinstance(workers, str) else LocalPool(workers, set_up)
-            with closing(pool):
+            with closing(pool_of(workers, set_up)) as pool:
                 ledger = _Run(request, journal, pool).search_and_test()
             result = read_result(ledger, request.out)
             if request.out:

@@ -24,6 +24,12 @@ class Costs(NamedTuple):
     purse: Purse | None = None
 
 
+def seconds_to_test(time_limit: float | None, workers: int, episode_seconds: float, episodes: int) -> float:
+    """For a winner and a baseline: all the `episodes` if that takes little of the time, and 20 if it takes much."""
+    limit, both = time_limit or 0, episode_seconds * (1 if workers > 1 else 2)
+    return max(min(episodes * both, 0.06 * limit), min(20 * both, 0.25 * limit))
+
+
 class Schedule:
     def __init__(self, time_limit: float | None, started: float, costs: Costs) -> None:
         self.timed, self.costs = time_limit is not None, costs

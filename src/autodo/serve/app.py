@@ -19,8 +19,9 @@ from starlette.requests import ClientDisconnect
 
 import autodo
 from autodo.errors import InputError
+from autodo.policy.files import load_policy, policy_file
 from autodo.policy.names import plain
-from autodo.policy.policy import Policy, load_policy, policy_file
+from autodo.policy.policy import Policy
 from autodo.serve.learning import Learner, NotSaved, default_state_file
 from autodo.serve.schemas import Schema, schemas_of
 

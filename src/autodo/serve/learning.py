@@ -8,7 +8,8 @@ from typing import Any
 import filelock
 
 from autodo.errors import InputError
-from autodo.policy.policy import Policy, load_policy, policy_from_bytes
+from autodo.policy.files import load_policy, policy_from_bytes
+from autodo.policy.policy import Policy
 from autodo.storage import write_whole
 
 

@@ -179,7 +179,7 @@ def _even_part(model: Model, counts: Entries) -> tuple[Entries, Array | None]:
     """The counts less what their row gives to every state, and that part's total for each row."""
     if not (full := model.widths == model.states).any():
         return counts, None
-    least = np.minimum.reduceat(counts.values, np.cumsum(model.widths) - model.widths) * full
+    least = np.minimum.reduceat(counts.values, model.firsts) * full
     rest = counts.values - least[counts.keys // model.states]
     return Entries(counts.keys[rest > 0], rest[rest > 0]), least * model.states
 

@@ -78,6 +78,11 @@ class Model:
         """How many successors each row has."""
         return np.bincount(self.counts.keys // self.states, minlength=self.rows)
 
+    @cached_property
+    def firsts(self) -> Array:
+        """Where each row's successors begin among the counts."""
+        return np.cumsum(self.widths) - self.widths
+
     def row_sums(self, keys: Array, values: Array) -> Array:
         return np.bincount(keys // self.states, values, self.rows)
 

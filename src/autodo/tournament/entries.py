@@ -2,15 +2,15 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from itertools import product
 from typing import Any, NamedTuple
 
 from autodo.agents import BAYES, Agent, named_agents
 from autodo.agents.bayes import BayesAgent
 from autodo.agents.domains import Settings
-from autodo.errors import InputError
-from autodo.evaluation.players import name_of
+from autodo.errors import InputError, as_list
+from autodo.evaluation.rules import name_of
 from autodo.policy.adaptive import AdaptivePolicy
 from autodo.problems.fingerprint import fingerprint
 
@@ -37,9 +37,9 @@ class Entry(NamedTuple):
 def entries_of(agents: Any) -> list[Entry]:
     """`agents` lists names or objects, or maps a title to one of them or to a list of its configurations."""
     if isinstance(agents, Mapping):
-        titled = [(str(title), one) for title, listed in agents.items() for one in _as_list(listed)]
+        titled = [(str(title), one) for title, listed in agents.items() for one in as_list(listed)]
     else:
-        titled = [("", one) for one in _as_list(BAYES.values() if agents is None else agents)]
+        titled = [("", one) for one in as_list(BAYES.values() if agents is None else agents)]
     entries: list[Entry] = []
     for title, one in titled:
         if isinstance(one, str | Agent) or (isinstance(one, type) and issubclass(one, Agent)):
@@ -59,10 +59,6 @@ def entries_of(agents: Any) -> list[Entry]:
     if not 0 < len(entries) <= MOST_CONFIGURATIONS:
         raise _too_many(len(entries))
     return list({entry.key(): entry for entry in entries}.values())
-
-
-def _as_list(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 def _grid(agent: BayesAgent) -> list[Settings]:

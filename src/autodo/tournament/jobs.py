@@ -10,11 +10,11 @@ from autodo.clock import Deadline
 from autodo.errors import InputError, describe
 from autodo.evaluation.bayes import Arena, Player, affordable
 from autodo.policy.adaptive import AdaptivePolicy
-from autodo.policy.policy import policy_from_bytes
+from autodo.policy.files import policy_from_bytes
 from autodo.problems.randomness import SEED_LIMIT, seed_globals
 from autodo.problems.user_code import Copier
 from autodo.search.host import Host
-from autodo.search.prior_jobs import arena_of
+from autodo.search.priors.jobs import arena_of
 from autodo.storage import Array
 
 # Imagined steps in one job: about a second, which is what an interruption can lose.

@@ -14,22 +14,19 @@ from autodo.errors import InputError, as_path, whole_number
 from autodo.evaluation.bayes import mdp_seed
 from autodo.problems.priors.prior import as_prior, as_truth
 from autodo.problems.randomness import Purpose
-from autodo.problems.user_code import loaded_files, pickled
-from autodo.search.cluster import ClusterPool
 from autodo.search.driver import TICK
 from autodo.search.folder import open_journal
-from autodo.search.host import Brought, Job, SetUp
+from autodo.search.host import Brought, Job
 from autodo.search.journal import Journal
-from autodo.search.local import LocalPool, usable_cores
 from autodo.search.pool import Pool
 from autodo.search.trials import Failure, Trial
+from autodo.search.workers import checked_workers, pool_of, set_up_for
 from autodo.tournament.entries import Entry, entries_of
 from autodo.tournament.jobs import Play, Played, Prepare, Prepared
 from autodo.tournament.standings import Benchmark, Record
 
 # The Z-test needs this many.
 FEWEST_MDPS, MOST_MDPS = 30, 10_000_000
-MOST_WORKERS = 1024
 
 
 def benchmark(
@@ -56,18 +53,17 @@ def benchmark(
         raise InputError(f"tune_on must be 'prior' or 'test', not {tune_on!r}.")
     mdps, seed = whole_number("mdps", mdps, FEWEST_MDPS, MOST_MDPS), whole_number("seed", seed, least=0)
     tuning_mdps = mdps if tuning_mdps is None else whole_number("tuning_mdps", tuning_mdps, most=MOST_MDPS)
-    if not isinstance(workers, str):
-        workers = usable_cores() if workers is None else whole_number("workers", workers, most=MOST_WORKERS)
+    workers = checked_workers(workers)
     folder, prior, entries = None if out is None else as_path("out", out), as_prior(prior), entries_of(agents)
     truth = prior if test is None else as_truth(test, prior)
     plan = _Plan(mdps, tuning_mdps, "test" if tune_on == "test" else "train", seed)
     contestants = {_label(at, entry): entry.contestant for at, entry in enumerate(entries)}
     brought = Brought({"train": prior, "test": truth}, contestants, {})
-    set_up = SetUp(pickled(brought, with_packages=isinstance(workers, str)), loaded_files())
+    set_up = set_up_for(workers, brought)
     fingerprint = f"benchmark {prior.fingerprint()} {truth.fingerprint()} {tune_on} {seed}"
     with open_journal(folder, fingerprint, seed) as journal:
         journal.note(summary={"problem": f"a benchmark on {truth.name}, tuned on the {tune_on}, with seed {seed}"})
-        with closing(ClusterPool(workers, set_up) if isinstance(workers, str) else LocalPool(workers, set_up)) as pool:
+        with closing(pool_of(workers, set_up)) as pool:
             rounds = _Rounds(plan, entries, journal)
             rounds.play(pool, progress or (lambda done, total: None))
         accurate = prior.fingerprint() == truth.fingerprint()

@@ -30,6 +30,8 @@ _MOST_ROLLOUT_NUMBERS = 2**24
 # Short rollouts share one draw of noise and one update of the scaling among this many steps.
 _CHORE_STEPS = 256
 _IMITATION_UPDATES, _LEAST_IMITATED_SPREAD = 512, 0.02
+# One rollout's drift is a noisy measure, so the actor's rate follows it gently.
+_PACING_GAIN, _MOST_SLOWING, _MOST_QUICKENING, _LEAST_ACTORS_SHARE = 0.15, 0.7, 1.1, 0.01
 
 
 def advantages_of(errors: Array, ended: Array, decay: float) -> Array:
@@ -46,6 +48,10 @@ def _summed_backwards(sums: Any, carried: Any) -> Any:
     for step in range(len(sums) - 2, -1, -1):
         sums[step] += carried[step] * sums[step + 1]
     return sums
+
+
+def _rows_of(rollout: Rollouts, rows: Array) -> Rollouts:
+    return Rollouts(*(None if part is None else part.take(rows, axis=0) for part in rollout))
 
 
 @dataclass(frozen=True)
@@ -151,7 +157,6 @@ class OnPolicyLearner(GradientLearner):
             parts = (choices, *self._targets(features, steps, valid))
             rollout = Rollouts(features, mask, *(part.astype(np.float32) for part in parts))
             self._fit(rollout, outputs, valid, piece)
-            self._adopt_weights()
         return steps
 
     def _targets(self, features: Array, steps: Transition, valid: Array) -> tuple[Array, Array]:
@@ -181,8 +186,9 @@ class OnPolicyLearner(GradientLearner):
         size = len(rollout.features)
         epochs, batch = self.agent.passes(size)
         if epochs == 1 and batch == size:
-            rows = None if len(valid) == size else np.resize(valid, (1, size))
-            self._update(Rollouts(*[None if part is None else part[rows] for part in rollout]), piece)
+            whole = None if len(valid) == size else np.resize(valid, (1, size))
+            self._update(Rollouts(*[None if part is None else part[whole] for part in rollout]), piece)
+            self._adopt_weights()
             return
         log_p = log_probability(self.sizes, np.concatenate(outputs), self._log_spread, rollout.choices, rollout.mask)[0]
         rollout = rollout._replace(log_probabilities=log_p.astype(np.float32))
@@ -193,7 +199,17 @@ class OnPolicyLearner(GradientLearner):
             while len(order) < needed:
                 order = np.concatenate([order, self.rng.permutation(valid)])
             rows, order = order[:needed].reshape(at_once, batch), order[needed:]
-            self._update(Rollouts(*(None if part is None else part.take(rows, axis=0) for part in rollout)), piece)
+            self._update(_rows_of(rollout, rows), piece)
+        self._adopt_weights()
+        self._pace_actor(_rows_of(rollout, rows[0]), piece)
+
+    def _pace_actor(self, sample: Rollouts, piece: Slice) -> None:
+        outputs = forward(self._actor_layers, self.agent.activation, sample.features)
+        log_p = log_probability(self.sizes, outputs, self._log_spread, sample.choices, sample.mask)[0]
+        drift = 0.5 * float(np.mean((log_p - sample.log_probabilities) ** 2))
+        room = self.agent.most_drift() * max(piece.rate_share, 1e-3) / (drift + 1e-12)
+        share = self.state["actors_share"].item() * min(max(room**_PACING_GAIN, _MOST_SLOWING), _MOST_QUICKENING)
+        self.state = self.state | {"actors_share": np.float32(min(max(share, _LEAST_ACTORS_SHARE), 1))}
 
     def _save(self) -> dict[str, Array]:
         return super()._save() | named("returns", self.returns)

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autodo.clock import Deadline
-from autodo.dynamics.model import Model, fit_model
+from autodo.dynamics.model import Model
 from autodo.dynamics.regressors import Effort
+from autodo.dynamics.shaping import fit_model
 from autodo.evaluation.estimates import Estimate, standard_error
 from autodo.evaluation.offline.basis import Basis, learn_basis
 from autodo.evaluation.offline.fqe import Linear, Regression, Tabular, Valued
@@ -20,7 +21,7 @@ from autodo.evaluation.offline.sampling import Weighted
 from autodo.evaluation.offline.scene import Decide, Plays, Scene
 from autodo.evaluation.offline.survey import Survey
 from autodo.evaluation.offline.table import table_of
-from autodo.evaluation.players import Rule
+from autodo.evaluation.rules import Rule
 from autodo.lazy import special
 from autodo.policy.policy import Policy
 from autodo.problems.randomness import Purpose, generator
@@ -177,7 +178,7 @@ class Assessor:
     def _plays(self, name: str, candidate: Policy | Rule) -> tuple[Plays, Decide | None]:
         if isinstance(candidate, Policy):
             return self.scene.plays_of(candidate), candidate.decide
-        rule = LoggedRule(name, candidate, self.scene.part.records.inputs, in_place=True)
+        rule = LoggedRule(name, candidate, self.scene.part.records.inputs)
         return rule.plays(self.scene), None if rule.keeps_state else rule.decide
 
     def _assess(self, plays: Plays, decide: Decide | None, deadline: Deadline, quickly: bool = False) -> Assessment:

@@ -3,25 +3,25 @@
 import numpy as np
 
 from autodo.evaluation.offline.scene import Plays, Scene
-from autodo.evaluation.players import RulePlayer
+from autodo.evaluation.rules import Caller, Rule
 from autodo.policy.columns import TableActions
+from autodo.policy.inputs import Inputs
 from autodo.storage import Array
 
 
-class LoggedRule(RulePlayer):
-    @property
-    def keeps_state(self) -> bool:
-        return hasattr(self.rule, "reset") or hasattr(self.rule, "observe")
+class LoggedRule:
+    def __init__(self, name: str, rule: Rule, inputs: Inputs) -> None:
+        self.rule, self.inputs, self._caller = rule, inputs, Caller(name, rule, rule)
+        self.keeps_state = self._caller.keeps_state
 
     def decide(self, situations: Array, mask: Array | None, rng: np.random.Generator | None = None) -> Array:
         codec, actions = self.inputs.observations, self.inputs.actions
         masks = [None] * len(situations) if mask is None else actions.mask_values(mask)
         rows = np.empty((len(situations), actions.size))
         for at, observation in enumerate(codec.values(situations[:, : codec.size])):
-            offered: dict[str, object] = {"step": int(situations[at, -1]), "mask": masks[at], "info": {}}
-            action = self._call(self.rule, observation, **{name: offered[name] for name in self._wants})
-            rows[at] = self._checked(actions.flatten, action)
-        legal: Array = self._checked(actions.legal_rows, rows.copy())
+            action = self._caller.act(self.rule, observation, int(situations[at, -1]), masks[at], {})
+            rows[at] = self._caller.checked(actions.flatten, action)
+        legal: Array = self._caller.checked(actions.legal_rows, rows.copy())
         # A table's bounds are only what was logged. An amount beyond them is judged as it is, not as the nearest.
         return np.where(np.abs(rows - legal) > 0.5, rows, legal) if isinstance(actions, TableActions) else legal
 
@@ -34,11 +34,10 @@ class LoggedRule(RulePlayer):
         taken = self.inputs.actions.values(part.records.actions[part.decisions])
         rows = np.empty((len(situations), self.inputs.actions.size))
         for first, last in zip(part.offsets.tolist(), (part.offsets + part.lengths - 1).tolist()):
-            if hasattr(self.rule, "reset"):
-                self._call(self.rule.reset)
+            self._caller.reset(self.rule)
             for at in [*range(first, last + 1), *[scene.following[last]] * bool(scene.following[last] >= 0)]:
                 rows[at] = self.decide(situations[[at]], None if scene.mask is None else scene.mask[[at]])
-                if self._observed and at < len(part) and (reached := scene.following[at]) >= 0:
+                if at < len(part) and (reached := scene.following[at]) >= 0:
                     outcome = (observations[at], taken[at], observations[reached], float(scene.rewards[at]))
-                    self._call(self.rule.observe, *outcome[: self._observed])  # type: ignore[attr-defined]
+                    self._caller.observe(self.rule, *outcome)
         return scene.certain(rows)

@@ -9,9 +9,9 @@ from autodo.errors import InputError
 from autodo.policy.codec import MOST_NUMBERS, Description
 from autodo.policy.column_kinds import DAY, YEAR, BadCell, Category, Column, spelling
 from autodo.policy.columns import labels_in, open_options
-from autodo.problems.logs.cells import doubt_about, respellings
 from autodo.problems.logs.roles import Roles
 from autodo.problems.logs.sheet import Sheet, as_floats, is_date, is_number, row_name, words_in
+from autodo.problems.tables.cells import doubt_about, respellings
 from autodo.storage import Array
 
 # A numeric action with at most this many values, each used twice on average, is a choice among them.

@@ -10,7 +10,6 @@ from autodo.errors import InputError
 from autodo.policy.codec import Description
 from autodo.policy.column_kinds import Category, listed
 from autodo.policy.columns import TableActions, TableCodec
-from autodo.problems.logs.cells import respellings
 from autodo.problems.logs.endings import dead_ends
 from autodo.problems.logs.kinds import describe_action, describe_state, numbers_of, open_flags, unplayed_labels
 from autodo.problems.logs.ordering import order_rows, state_keys
@@ -19,6 +18,7 @@ from autodo.problems.logs.roles import USUAL_NAMES, find_roles
 from autodo.problems.logs.screening import Screen, why_no_input
 from autodo.problems.logs.sheet import Sheet, as_names, is_date, is_number, is_plain
 from autodo.problems.tables import read_table
+from autodo.problems.tables.cells import respellings
 from autodo.storage import Array
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from autodo.errors import InputError
+from autodo.errors import InputError, as_list
 from autodo.policy.column_kinds import LARGEST_NUMBER, folded, listed
-from autodo.problems.logs.cells import doubt_about
+from autodo.problems.tables.cells import doubt_about
 from autodo.storage import Array
 
 _FLAG_WORDS = dict.fromkeys(["1", "1.0", "true", "t", "yes", "y", "x"], True)
@@ -159,6 +159,4 @@ class Sheet(dict[str, pl.Series]):
 
 
 def as_names(names: Any) -> list[Any]:
-    if names is None:
-        return []
-    return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    return [] if names is None else as_list(names)

@@ -14,11 +14,11 @@ from autodo.policy.actions import head_slices
 from autodo.policy.codec import Codec
 from autodo.policy.column_kinds import Category, Number, as_written, folded
 from autodo.policy.columns import TableCodec
-from autodo.problems.logs.delimited import FORMULA
 from autodo.problems.logs.endings import with_ending
 from autodo.problems.logs.kinds import are_plain_labels, is_choice
 from autodo.problems.logs.records import Records
 from autodo.problems.logs.roles import USUAL_NAMES
+from autodo.problems.tables.delimited import FORMULA
 from autodo.storage import Array, write_whole
 
 

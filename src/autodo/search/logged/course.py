@@ -19,7 +19,7 @@ from autodo.evaluation.estimates import UNKNOWN, Estimate, Verdict
 from autodo.evaluation.offline.assessor import Instruments, learn_instrument
 from autodo.evaluation.offline.parts import split, whole
 from autodo.evaluation.offline.survey import Survey
-from autodo.evaluation.players import Rule, name_of
+from autodo.evaluation.rules import Rule, name_of
 from autodo.policy.policy import Policy
 from autodo.problems.logs.log import Log
 from autodo.search.conclusion import findings
@@ -27,6 +27,7 @@ from autodo.search.course import Call, Course
 from autodo.search.driver import run_jobs
 from autodo.search.host import Brought, Job
 from autodo.search.ledger import Entrants
+from autodo.search.lesson import Lesson
 from autodo.search.logged.jobs import Learn, LogBench, ScoreLogBaseline, Tested, TestOnLog, TrainOnLog, assessor_for
 from autodo.search.logged.modelled import TrainInLogModel, agents_for_log, models_for, with_models
 from autodo.search.logged.portfolio import portfolio
@@ -125,30 +126,16 @@ class LogCourse(Course):
             return ScoreLogBaseline(
                 trial.origin, trial.agent, self._bench, schedule.baseline_seconds, schedule.patience
             ), math.inf
-        checkpoint, nested = field.ledger.journal.blob(trial.id, "checkpoint"), trial.origin == "nested"
         # A pipeline's seed is its split. "auto" compares all its trials on the same episodes instead.
-        bench, agent = replace(self._bench, split=trial.seed if nested else 0), field.agents[trial.agent]
+        bench = replace(self._bench, split=trial.seed if trial.origin == "nested" else 0)
+        agent = field.agents[trial.agent]
         models = models_for(agent.configured(trial.settings), bench, Shelf(field.ledger.journal), self._limit)
         if isinstance(models, FitModel):
             return models, math.inf
-        stride = agent.stride if models else OfflineAgent.stride
-        seconds, steps, pace = schedule.length(order, trial.steps if checkpoint else 0, stride)
-        kind: Any = partial(TrainInLogModel, models=models) if models else TrainOnLog
-        job = kind(
-            trial.agent,
-            trial.settings,
-            (field.seed, trial.seed, trial.steps),
-            checkpoint,
-            seconds,
-            steps,
-            math.inf if order.steps else order.units,
-            pace,
-            keeps_checkpoint=not nested,
-            bench=bench,
-            time_left=schedule.left,
-            patience=schedule.patience,
-        )
-        return job, schedule.silence(seconds, order.units)
+        lesson = Lesson.of(field, trial, agent.stride if models else OfflineAgent.stride)
+        units = math.inf if order.steps else order.units
+        job: Job = TrainInLogModel(lesson, models, bench) if models else TrainOnLog(lesson, units, bench)
+        return job, schedule.silence(lesson.seconds, order.units)
 
     def bench(self, field: Field) -> LogBench:
         return self._bench

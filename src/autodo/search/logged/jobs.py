@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from autodo.agents import FQI, OfflineAgent
-from autodo.agents.domains import Settings
 from autodo.clock import Deadline, now, watchdog
 from autodo.errors import OutOfTime
 from autodo.evaluation.offline.assessor import (
@@ -20,13 +19,14 @@ from autodo.evaluation.offline.assessor import (
 from autodo.evaluation.offline.fqe import Valued
 from autodo.evaluation.offline.parts import Part, Split, split, whole
 from autodo.evaluation.offline.survey import Survey
-from autodo.evaluation.players import Rule
+from autodo.evaluation.rules import Rule
 from autodo.learning.distributions import one_hot
 from autodo.policy.bodies import Dense
-from autodo.policy.policy import Policy, policy_from_bytes
-from autodo.problems.randomness import Purpose, generator
+from autodo.policy.files import policy_from_bytes
+from autodo.policy.policy import Policy
 from autodo.search.course import Sample
 from autodo.search.host import Host
+from autodo.search.lesson import Lesson
 from autodo.search.trials import Outcome
 from autodo.storage import Array
 from autodo.training.fitted import fitted_policy
@@ -125,26 +125,18 @@ def assessor_for(survey: Survey, instruments: Instruments, part: Part, rows: int
 
 @dataclass(frozen=True)
 class TrainOnLog:
-    """`seconds` or `steps` is the length of its training. `units` bound it further on a small log."""
+    """`units` bound the lesson further on a small log."""
 
-    agent: str
-    settings: Settings
-    seeds: tuple[int, ...]
-    checkpoint: bytes | None
-    seconds: float
-    steps: float
+    lesson: Lesson
     units: float
-    pace: tuple[float, float]
-    keeps_checkpoint: bool
     bench: LogBench
-    time_left: float
-    patience: float
 
     def run(self, host: Host) -> Outcome:
-        deadline, started = Deadline(self.time_left), now()
-        agent, experience = host.brought.agents[self.agent].configured(self.settings), self.bench.experience(host)
-        rng, checkpoint, finished = generator(Purpose.TRAINING, *self.seeds), None, True
-        watchdog.start(self.patience)
+        lesson = self.lesson
+        deadline, started = Deadline(lesson.time_left), now()
+        agent, experience = lesson.pupil(host), self.bench.experience(host)
+        rng, checkpoint, finished = lesson.rng(), None, True
+        watchdog.start(lesson.patience)
         if isinstance(agent, FQI):
             try:
                 policy, steps = fitted_policy(agent, experience, self.bench.assessor(host).practice, rng, deadline)
@@ -153,15 +145,15 @@ class TrainOnLog:
         else:
             assert isinstance(agent, OfflineAgent)
             learner = OfflineLearner(agent, experience, rng)
-            if self.checkpoint:
-                learner.restore(self.checkpoint)
-            piece = Slice(self.seconds, min(self.steps, self.units * learner.enough()), self.pace, deadline)
+            if lesson.checkpoint:
+                learner.restore(lesson.checkpoint)
+            piece = Slice(lesson.seconds, min(lesson.steps, self.units * learner.enough()), lesson.pace, deadline)
             learner.train(piece)
             policy, steps, finished = learner.policy(), piece.taken, piece.progress >= 1
             checkpoint = learner.checkpoint()
-        imitator = agent.family == "imitation" and self.settings.get("best_share") == 1
+        imitator = agent.family == "imitation" and lesson.settings.get("best_share") == 1
         outcome = self.bench.score(host, policy, deadline, imitator=imitator)
-        kept = checkpoint if self.keeps_checkpoint or not len(outcome.merits) else None
+        kept = checkpoint if lesson.keeps_checkpoint or not len(outcome.merits) else None
         return outcome._replace(checkpoint=kept, steps=steps, seconds=now() - started, finished=finished)
 
 

@@ -1,6 +1,5 @@
 """Models for a log: each split's are fitted to its training part, and are never the one that estimates a policy."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 from typing import Any
@@ -13,17 +12,16 @@ from autodo.agents.modelled import ModelBased
 from autodo.clock import Deadline, now, watchdog
 from autodo.dynamics.fitting import Material, why_no_model
 from autodo.dynamics.replica import replica_from
-from autodo.errors import InputError
+from autodo.errors import InputError, as_list
 from autodo.problems.logs.records import Records
-from autodo.problems.randomness import Purpose, generator
 from autodo.search.host import Host
-from autodo.search.logged.jobs import LogBench, TrainOnLog, survey_of
-from autodo.search.logged.portfolio import Entries
+from autodo.search.lesson import Lesson
+from autodo.search.logged.jobs import LogBench, survey_of
 from autodo.search.modelled.choice import ModelChoice, first_tries
 from autodo.search.modelled.shelf import FitModel, Shelf
+from autodo.search.openings import Entries
 from autodo.search.trials import Outcome
 from autodo.storage import Array
-from autodo.training.learner import Slice
 from autodo.training.modelled import learner_in_model
 
 _VARIATIONS: list[Settings] = [
@@ -49,7 +47,7 @@ def agents_for_log(agents: Any, choice: ModelChoice, records: Records) -> dict[s
     if agents is None or not choice.direct:
         direct = _direct(OFFLINE) if choice.direct else {}
         return direct | choice.wrapped(named_agents(REGISTRY if agents is None else agents))
-    listed = list(agents) if isinstance(agents, Iterable) and not isinstance(agents, str) else [agents]
+    listed = as_list(agents)
     online = [it for it in listed if _is_agent(it, for_log=False)]
     others = [it for it in listed if it not in online or _is_agent(it, for_log=True)]
     return (_direct(others) if others else {}) | choice.wrapped(named_agents(online or listed))
@@ -97,26 +95,28 @@ def models_for(agent: Agent, bench: LogBench, shelf: Shelf, time_limit: float) -
 
 
 @dataclass(frozen=True)
-class TrainInLogModel(TrainOnLog):
-    models: tuple[bytes, ...] = ()
+class TrainInLogModel:
+    lesson: Lesson
+    models: tuple[bytes, ...]
+    bench: LogBench
 
     def run(self, host: Host) -> Outcome:
-        deadline, started = Deadline(self.time_left), now()
-        agent, replica = host.brought.agents[self.agent].configured(self.settings), replica_from(self.models)
+        lesson = self.lesson
+        deadline, started = Deadline(lesson.time_left), now()
+        agent, replica = lesson.pupil(host), replica_from(self.models)
         practice, actions = self.bench.assessor(host).practice, replica.model.inputs.actions
         assert isinstance(agent, ModelBased)
 
         def supports(situations: Array, rows: Array) -> Array:
             return practice.supports(practice.habit(situations, None), actions.choices(rows))
 
-        watchdog.start(self.patience)
-        rng = generator(Purpose.TRAINING, *self.seeds)
-        learner = learner_in_model(agent, replica, rng, self.checkpoint, deadline, supports=supports)
-        piece = Slice(self.seconds, self.steps, self.pace, Deadline(min(deadline.left, 2 * self.seconds + 3)))
+        watchdog.start(lesson.patience)
+        learner = learner_in_model(agent, replica, lesson.rng(), lesson.checkpoint, deadline, supports=supports)
+        piece = lesson.slice(deadline.left)
         learner.train(piece)
         policy, table = next(learner.policies()), survey_of(host).table
         outcome = self.bench.score(host, table.tabulated(policy) if table else policy, deadline)
         outcome = outcome._replace(details=(outcome.details or {}) | agent.details)
-        kept = learner.checkpoint() if self.keeps_checkpoint or not len(outcome.merits) else None
-        finished = self.steps == np.inf or piece.progress >= 1
+        kept = learner.checkpoint() if lesson.keeps_checkpoint or not len(outcome.merits) else None
+        finished = lesson.steps == np.inf or piece.progress >= 1
         return outcome._replace(checkpoint=kept, steps=piece.taken, seconds=now() - started, finished=finished)

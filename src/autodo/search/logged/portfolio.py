@@ -1,10 +1,8 @@
 """What "auto" tries first on a log: cheap, steady agents, and then costly ones if there is time."""
 
 from autodo.agents import OFFLINE, Agent
-from autodo.agents.domains import Settings
 from autodo.problems.logs.records import Records
-
-Entries = list[tuple[str, Settings]]
+from autodo.search.openings import Entries, bent, distinct, users_own, with_the_rest
 
 _QUICK = {"learning_rate": 3e-3}
 _TABLES: Entries = [("fqi", {"caution": caution}) for caution in (0.5, 2.0, 0.0)]
@@ -47,15 +45,9 @@ def _entries(records: Records, tabular: bool, seconds: float) -> Entries:
 
 def portfolio(agents: dict[str, Agent], named: bool, records: Records, tabular: bool, seconds: float) -> Entries:
     """Entries bent to the user's pins and ranges. Agents that the user `named` all get a turn, their own first."""
-    entries = _entries(records, tabular, seconds)
-    wanted = [(name, agent.settings()) for name, agent in agents.items() if type(agent) not in OFFLINE.values()]
-    wanted += [
-        (name, agent.settings(settings))
-        for kind, settings in entries
-        for name, agent in agents.items()
-        if type(agent) is OFFLINE[kind]
-    ]
-    if named:
-        wanted += [(name, agent.settings()) for name, agent in agents.items() if name not in dict(wanted)]
-    firsts = [next(entry for entry in wanted if entry[0] == name) for name in dict(wanted)] if named else []
-    return [entry for at, entry in enumerate(firsts + wanted) if entry not in (firsts + wanted)[:at]]
+    tries = [(OFFLINE[kind], settings) for kind, settings in _entries(records, tabular, seconds)]
+    wanted = users_own(agents, OFFLINE) + bent(tries, agents)
+    if not named:
+        return distinct(wanted)
+    wanted = with_the_rest(wanted, agents)
+    return distinct([next(entry for entry in wanted if entry[0] == name) for name in dict(wanted)] + wanted)

@@ -10,6 +10,7 @@ from autodo.agents.modelled import ModelBased
 from autodo.dynamics.regressors import REGRESSORS
 from autodo.errors import InputError
 from autodo.problems.logs.log import Log
+from autodo.search.openings import Entries, bent, with_the_rest
 
 _NONE = "none"
 _ALIASES = {"gaussianprocess": "gp", "randomforest": "forest", "neural": "ensemble"}
@@ -84,9 +85,7 @@ def _kind_named(name: Any) -> str:
     return kind
 
 
-def first_tries(
-    agents: Mapping[str, Agent], horizon: int | None, variations: list[Settings]
-) -> list[tuple[str, Settings]]:
+def first_tries(agents: Mapping[str, Agent], horizon: int | None, variations: list[Settings]) -> Entries:
     """What "auto" tries first in a model: PPO with each of `variations`, as steps are cheap there, then the others."""
     quick = {"gamma": 0.98, "lanes": 64, "rollout": 2048, "log_spread": -1.0}
     # A short task is best learnt whole.
@@ -98,11 +97,4 @@ def first_tries(
         (CMAES, {"episodes": 4}),
     ]
     modelled = {name: agent for name, agent in agents.items() if isinstance(agent, ModelBased)}
-    wanted = [
-        (name, it.settings(settings))
-        for kind, settings in tries
-        for name, it in modelled.items()
-        if type(it.agent) is kind
-    ]
-    wanted += [(name, agent.settings(variations[0])) for name, agent in modelled.items() if name not in dict(wanted)]
-    return [entry for at, entry in enumerate(wanted) if entry not in wanted[:at]]
+    return with_the_rest(bent(tries, modelled), modelled, variations[0])

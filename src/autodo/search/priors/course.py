@@ -1,4 +1,4 @@
-"""The search on a prior."""
+"""A prior's side of the common search: its jobs, and its final test."""
 
 import math
 from functools import partial
@@ -13,7 +13,7 @@ from autodo.clock import now
 from autodo.errors import InputError, positive_number
 from autodo.evaluation.bayes import mdp_seed
 from autodo.evaluation.estimates import differences, estimate
-from autodo.evaluation.players import Rule
+from autodo.evaluation.rules import Rule
 from autodo.problems.priors.prior import as_prior, as_truth
 from autodo.problems.randomness import Purpose
 from autodo.search.conclusion import OVERTIME, doubts_of, findings, to_test, verdict_on
@@ -21,8 +21,10 @@ from autodo.search.course import Call, Course
 from autodo.search.driver import run_jobs
 from autodo.search.host import Brought, Job
 from autodo.search.ledger import Entrants
-from autodo.search.prior_jobs import TEST_MDPS, ScoreBaseline, Test, Train, Validation, WarmUp
-from autodo.search.schedule import Costs
+from autodo.search.lesson import Lesson
+from autodo.search.openings import distinct
+from autodo.search.priors.jobs import TEST_MDPS, ScoreBaseline, Test, Train, Validation, WarmUp
+from autodo.search.schedule import Costs, seconds_to_test
 from autodo.search.strategy import Field
 from autodo.search.trials import Failure, Order, Trial
 
@@ -75,9 +77,8 @@ class PriorCourse(Course):
                 "for some seconds, and later ones do not. Give it 20 seconds or more."
             )
         one_try = min(reply for reply in replies if reply is not None)
-        tests = (1 if call.pool.size > 1 else 2) * _WINNERS_COST * one_try
-        ample, fewest = min(TEST_MDPS * tests, 0.06 * limit), min(20 * tests, 0.25 * limit)
-        return Costs(min(_FEWEST_VALIDATION_MDPS * one_try, limit / 20), max(ample, fewest), 5 * one_try)
+        testing = seconds_to_test(limit, call.pool.size, _WINNERS_COST * one_try, TEST_MDPS)
+        return Costs(min(_FEWEST_VALIDATION_MDPS * one_try, limit / 20), testing, 5 * one_try)
 
     def agents(self) -> dict[str, Agent]:
         return self.brought.agents
@@ -92,22 +93,19 @@ class PriorCourse(Course):
             if isinstance(agent, BayesAgent)
             for wanted in agent.openings() or [{}] * self.agents_named
         ]
-        return [entry for at, entry in enumerate(entries) if entry not in entries[:at]]
+        return distinct(entries)
 
     def job(self, field: Field, trial: Trial) -> tuple[Job, float]:
-        schedule, journal, order = field.schedule, field.ledger.journal, trial.order or Order()
+        schedule, order = field.schedule, trial.order or Order()
         validation = self._validation(field, trial, order)
         if trial.id < 0:
             scoring = ScoreBaseline(trial.origin, trial.agent, validation, schedule.baseline_seconds, schedule.patience)
             return scoring, math.inf
-        agent, checkpoint = field.agents[trial.agent], journal.blob(trial.id, "checkpoint")
+        agent = field.agents[trial.agent]
         if isinstance(agent, BayesAgent) and not agent.trains:
             trial.order = order._replace(last=True)
-        seconds, steps, _ = schedule.length(order, trial.steps if checkpoint else 0, agent.stride)
-        leading = journal.blob(trial.id, "policy") if order.recheck else None
-        seeds = field.seed, trial.seed
-        job = Train(trial.agent, trial.settings, seeds, checkpoint, seconds, steps, validation, schedule.left, leading)
-        return job, schedule.silence(seconds, order.units) + _COMPILING_SECONDS
+        lesson = Lesson.of(field, trial, agent.stride)
+        return Train(lesson, validation), schedule.silence(lesson.seconds, order.units) + _COMPILING_SECONDS
 
     def _validation(self, field: Field, trial: Trial, order: Order) -> Validation:
         """Until a trial leads, the rival is the first baseline."""

@@ -11,13 +11,14 @@ import numpy as np
 from autodo.clock import Deadline, now, watchdog
 from autodo.errors import OutOfTime
 from autodo.policy.bodies import Forest
-from autodo.policy.policy import Policy, policy_from_bytes
+from autodo.policy.files import policy_from_bytes
+from autodo.policy.policy import Policy
 from autodo.search.course import Bench, Call, Sample
 from autodo.search.driver import run_jobs
-from autodo.search.explain_adaptive import DescribeAdaptive
-from autodo.search.explain_probes import Probes, agreement, decided, departures, first_episode, some_of
-from autodo.search.explain_terms import Term, say_action, say_actions, terms_of
-from autodo.search.explain_tree import Tree, distil
+from autodo.search.explaining.adaptive import DescribeAdaptive
+from autodo.search.explaining.probes import Probes, agreement, decided, departures, first_episode, some_of
+from autodo.search.explaining.terms import Term, say_action, say_actions, terms_of
+from autodo.search.explaining.tree import Tree, distil
 from autodo.search.host import Host
 from autodo.search.schedule import Costs
 from autodo.search.trials import Failure, Outcome

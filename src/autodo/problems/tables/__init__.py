@@ -7,7 +7,6 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +16,13 @@ import polars as pl
 
 from autodo.errors import InputError, as_path
 from autodo.policy.column_kinds import folded
-from autodo.problems.logs.cells import decimal_mark, trimmed, typed
-from autodo.problems.logs.delimited import TOP_ROWS, header_row, read_delimited
+from autodo.problems.tables.cells import decimal_mark, trimmed, typed
+from autodo.problems.tables.delimited import TOP_ROWS, Read, read_delimited
+from autodo.problems.tables.workbook import read_workbook
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".gz", ".parquet", ".pq", ".xlsx", ".xlsm")
 MOST_CELLS = 1_000_000_000
-LARGEST_WORKBOOK = 2**30
-MOST_SHEET_CELLS = 50_000_000
 _TOTAL = r"(?i)((grand|overall) )?(totals?|sum|summe|gesamt|average|mean):?"
-
-Read = tuple[list[str], list[pl.Series], str | None]
 
 
 def read_table(source: Any, text: Iterable[str] = ()) -> pl.DataFrame:
@@ -68,7 +64,7 @@ def _read(source: Any, is_text: Callable[[str], bool]) -> Read:
     if isinstance(source, str | os.PathLike):
         path = as_path("The table", source)
         if path.suffix.lower() in (".xlsx", ".xlsm"):
-            names, columns, mark = _read_workbook(path)
+            names, columns, mark = read_workbook(path)
         elif path.suffix.lower() in (".parquet", ".pq"):
             return _read(_read_parquet(path), is_text)
         else:
@@ -116,46 +112,6 @@ def _read_parquet(path: Path) -> pl.DataFrame:
         if scan.select(pl.len()).collect().item() * len(scan.collect_schema()) > MOST_CELLS:
             raise InputError(f"{path} has more than {MOST_CELLS:,} cells, which is the limit.")
         return scan.collect()
-
-
-def _read_workbook(path: Path) -> Read:
-    with zipfile.ZipFile(path) as archive:
-        if sum(member.file_size for member in archive.infolist()) > LARGEST_WORKBOOK:
-            raise InputError(f"{path} unpacks to more than 1 GiB, which is the limit. Save it as CSV or Parquet.")
-        if max((_extent(archive, name) for name in archive.namelist()), default=0) > MOST_SHEET_CELLS:
-            raise InputError(
-                f"A sheet of {path} spans more than {MOST_SHEET_CELLS:,} cells, which is the limit. Clear any stray "
-                "cell far from the table, or save it as CSV."
-            )
-    book = fastexcel.read_excel(path)
-    # With skip_rows given, rows count from the sheet's top and not from its first filled row.
-    options: dict[str, Any] = {"header_row": None, "skip_rows": 0, "n_rows": TOP_ROWS, "dtypes": "string"}
-    tops = [book.load_sheet(name, **options) for name in book.sheet_names]
-    tops = sorted((it for it in tops if it.visible == "visible" and it.width), key=lambda it: -it.total_height)
-    if not tops:
-        raise InputError(f"{path} is empty. A table needs a header and a row for each decision.")
-    if rivals := [it.name for it in tops[1:] if it.width >= tops[0].width and it.total_height > 1]:
-        raise InputError(
-            f"{path} has tables on the sheets {tops[0].name!r} and {rivals[0]!r}. Put the rows that count on one "
-            "sheet, and save it alone."
-        )
-    rows = tops[0].to_polars().rows()
-    header = header_row(rows)
-    sheet = book.load_sheet(tops[0].name, header_row=None, skip_rows=header + 1, schema_sample_rows=None)
-    return [name or "" for name in rows[header]], sheet.to_polars().get_columns(), None
-
-
-def _extent(archive: zipfile.ZipFile, name: str) -> int:
-    """Rows times columns up to the farthest filled cell, all of which the workbook's reader would hold in memory."""
-    rows = columns = 0
-    with archive.open(name) as member:
-        tail = b""
-        while block := member.read(2**22):
-            for letters in set(re.findall(rb' r="([A-Z]{1,3})\d+"[^>/]{0,99}>', tail + block)):
-                columns = max(columns, reduce(lambda count, letter: 26 * count + letter - ord("@"), letters, 0))
-            rows = max([rows, *map(int, re.findall(rb' r="[A-Z]{1,3}(\d{1,9})"[^>/]{0,99}>', tail + block)[-1:])])
-            tail = block[-128:]
-    return rows * columns
 
 
 def _without_footer(columns: list[pl.Series]) -> list[pl.Series]:

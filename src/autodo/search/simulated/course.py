@@ -1,4 +1,4 @@
-"""The search on a simulator."""
+"""A simulator's side of the common search: reading it, its jobs, and its final test."""
 
 import math
 from dataclasses import replace
@@ -10,29 +10,33 @@ from autodo.agents.modelled import ModelBased
 from autodo.clock import now
 from autodo.dynamics.fitting import why_no_model
 from autodo.errors import InputError, whole_number
-from autodo.evaluation.players import Rule
+from autodo.evaluation.rules import Rule
 from autodo.policy.actions import Actions
 from autodo.policy.codec import Codec
+from autodo.policy.inputs import inputs_for
 from autodo.problems.reading import Reading
 from autodo.problems.simulator import as_simulator
-from autodo.search.conclusion import TEST_EPISODES, Testing, conclude, play_off
 from autodo.search.course import Call, Course
 from autodo.search.driver import run_jobs
 from autodo.search.host import Brought, Job
-from autodo.search.jobs import Probe, ScoreBaseline, SimulatorBench, Train, Validation
 from autodo.search.ledger import Entrants
+from autodo.search.lesson import Lesson
 from autodo.search.modelled.choice import ModelChoice, model_choice
 from autodo.search.modelled.online import JUDGE, OnlineModels
 from autodo.search.modelled.shelf import FitModel, Shelf
-from autodo.search.portfolio import portfolio
 from autodo.search.purse import Purse
-from autodo.search.rations import FEWEST_STEPS, SCARCE_STEPS, Rations, probe_steps
-from autodo.search.schedule import Costs
+from autodo.search.schedule import Costs, seconds_to_test
+from autodo.search.simulated.jobs import Probe, ScoreBaseline, SimulatorBench, Train, Validation
+from autodo.search.simulated.portfolio import portfolio
+from autodo.search.simulated.rations import FEWEST_STEPS, SCARCE_STEPS, Rations, probe_steps
+from autodo.search.simulated.testing import TEST_EPISODES, Testing, conclude, play_off
 from autodo.search.strategy import Field
 from autodo.search.trials import Failure, Order, Trial
 
 _PROBE_OVERTIME = 2.0
 _SMALL_GENERATION = 16
+# Evolution needs generations in proportion to its weights, and gradients do not.
+_MOST_EVOLVED_WEIGHTS = 150
 _VECTOR_STRIDES = 4
 # In less time, fitting models leaves too little for training in them.
 _FEWEST_SECONDS_FOR_MODELS = 20
@@ -75,13 +79,9 @@ class SimulatorCourse(Course):
         self._rations.open_search()
         shelf.list(shelf.qualities)
 
-        limit, test_episode = (
-            call.time_limit or 0,
-            (1 if call.pool.size > 1 else 2) * self._test_reading.episode_seconds,
-        )
-        ample, fewest = min(TEST_EPISODES * test_episode, 0.06 * limit), min(20 * test_episode, 0.25 * limit)
+        testing = seconds_to_test(call.time_limit, call.pool.size, self._test_reading.episode_seconds, TEST_EPISODES)
         scoring = _MODEL_STEP_SECONDS * reading.episode_steps if self._judged else reading.episode_seconds
-        return Costs(scoring, max(ample, fewest), 20 * reading.step_seconds + 5 * reading.start_seconds, self._purse)
+        return Costs(scoring, testing, 20 * reading.step_seconds + 5 * reading.start_seconds, self._purse)
 
     def agents(self) -> dict[str, Agent]:
         suited = self._suited_to(Actions(self.reading.action)).items()
@@ -96,7 +96,10 @@ class SimulatorCourse(Course):
         # Evolution learns nothing until a whole generation has played, which a slow simulator may not allow.
         units = max(reading.episode_seconds / field.schedule.unit, reading.episode_steps / purse.unit)
         too_slow = _SMALL_GENERATION * units > 2
-        quick = {name: it for name, it in direct.items() if not (too_slow and isinstance(it, PopulationAgent))}
+        inputs = inputs_for(reading.observation, reading.action, reading.horizon, 1)
+        too_large = inputs.features * inputs.actions.outputs > _MOST_EVOLVED_WEIGHTS and not self.agents_named
+        hopeless = (PopulationAgent,) if too_slow or too_large else ()
+        quick = {name: it for name, it in direct.items() if not isinstance(it, hopeless)}
         # A step that is counted costs the time that it buys.
         step_seconds = math.inf if purse.total <= SCARCE_STEPS else field.schedule.unit / purse.unit
         if purse.capped and step_seconds > reading.batched_step_seconds:
@@ -112,33 +115,20 @@ class SimulatorCourse(Course):
         models = self._models.shelf.models([*kinds, *[JUDGE] * judged], self._models.errand)
         if isinstance(models, FitModel):
             return models, math.inf
-        schedule, journal, order = field.schedule, field.ledger.journal, trial.order or Order()
+        schedule, order = field.schedule, trial.order or Order()
         validation = self._validation(field, order, models[-1] if judged else None)
         if agent is None:
             scoring = ScoreBaseline(trial.origin, trial.agent, validation, schedule.baseline_seconds, schedule.patience)
             searching = self._rations.for_constant() if trial.origin == "constant" and not judged else 0
             return self._purse.pay(scoring, validation.real_steps + searching), math.inf
-        checkpoint = journal.blob(trial.id, "checkpoint")
-        stride = agent.stride * (_VECTOR_STRIDES if self.reading.vector else 1)
-        seconds, steps, pace = schedule.length(order, trial.steps if checkpoint else 0, stride)
-        scoring_steps = validation.real_steps * (1 + order.recheck)
-        steps, real_steps = (steps, 0.0) if kinds else self._rations.for_training(order, steps, scoring_steps)
-        job = Train(
-            trial.agent,
-            trial.settings,
-            (field.seed, trial.seed, trial.steps),
-            checkpoint or self._models.head_start(trial.agent, trial.settings),
-            seconds,
-            steps,
-            pace,
-            keeps_checkpoint=trial.origin != "nested",
-            validation=replace(validation, rival=field.ledger.yardstick),
-            time_left=schedule.left,
-            patience=schedule.patience,
-            leading=journal.blob(trial.id, "policy") if order.recheck else None,
-            models=models[: len(kinds)],
-        )
-        return self._purse.pay(job, real_steps + scoring_steps), schedule.silence(seconds, order.units)
+        lesson = Lesson.of(field, trial, agent.stride * (_VECTOR_STRIDES if self.reading.vector else 1))
+        steps, real_steps, scoring_steps = lesson.steps, 0.0, validation.real_steps * (1 + order.recheck)
+        if not kinds:
+            steps, real_steps = self._rations.for_training(order, steps, scoring_steps)
+        checkpoint = lesson.checkpoint or self._models.head_start(trial.agent, trial.settings)
+        lesson = replace(lesson, steps=steps, checkpoint=checkpoint)
+        job = Train(lesson, replace(validation, rival=field.ledger.yardstick), models[: len(kinds)])
+        return self._purse.pay(job, real_steps + scoring_steps), schedule.silence(lesson.seconds, order.units)
 
     def conclude(self, call: Call, field: Entrants, patience: float) -> dict[str, Any]:
         seeds, purse, ledger = (call.seed, call.journal.fact("calls")), self._purse, call.ledger

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from autodo.agents.bayes import BayesAgent, Study
-from autodo.agents.domains import Settings
 from autodo.clock import Deadline, now, watchdog
 from autodo.evaluation.bayes import Arena, Player, affordable, play_waves
 from autodo.evaluation.estimates import FEWEST_TEST_EPISODES, differences, standard_error
 from autodo.policy.adaptive import AdaptivePolicy
-from autodo.policy.policy import policy_from_bytes
+from autodo.policy.files import policy_from_bytes
 from autodo.search.host import Host
+from autodo.search.lesson import Lesson
 from autodo.search.trials import Failure, Outcome
 from autodo.storage import Array, pack, unpack
 from autodo.tabular.strategy import GREEDY, RANDOM, Strategy, constant
@@ -46,14 +46,14 @@ def _seconds_a_try(player: Player, steps: int) -> float:
 def decision_seconds(policy: AdaptivePolicy) -> float:
     """The mean CPU time of `act` and `observe`, called from Python as they are in use."""
     model, rng, policy = policy.model, np.random.default_rng(0), policy.copy()
-    states, firsts = policy.states, np.cumsum(model.widths) - model.widths
+    states = policy.states
     state, spent, steps = int(model.start.argmax()), 0.0, 0
     while steps <= _TIMED_STEPS and (spent < _TIMED_SECONDS or steps <= 3):
         started = time.thread_time()
         action = policy.act(states[state])
         acted = time.thread_time()
         row = state * model.actions + policy.action_labels.number(action)
-        successor = int(model.counts.keys[firsts[row] + rng.integers(model.widths[row])] % model.states)
+        successor = int(model.counts.keys[model.firsts[row] + rng.integers(model.widths[row])] % model.states)
         resumed = time.thread_time()
         policy.observe(states[state], action, states[successor])
         # The first step loads the kernels.
@@ -128,36 +128,31 @@ class Validation:
 
 @dataclass(frozen=True)
 class Train:
-    """A slice of an agent's offline phase, if it has one, and its validation. See `jobs.Train` for the fields."""
+    """A slice of an agent's offline phase, if it has one, and its validation."""
 
-    agent: str
-    settings: Settings
-    seeds: tuple[int, ...]
-    checkpoint: bytes | None
-    seconds: float
-    steps: float
+    lesson: Lesson
     validation: Validation
-    time_left: float
-    leading: bytes | None
 
     def run(self, host: Host) -> Outcome | Failure:
-        started, deadline, arena, validation = now(), Deadline(self.time_left), arena_of(host), self.validation
-        agent, rechecked = host.brought.agents[self.agent].configured(self.settings), None
+        lesson, validation = self.lesson, self.validation
+        started, deadline, arena = now(), Deadline(lesson.time_left), arena_of(host)
+        agent, rechecked = lesson.pupil(host), None
         assert isinstance(agent, BayesAgent)
-        if self.leading:
-            leader = arena.guest(self.agent, policy_from_bytes(self.leading))
+        if lesson.leading:
+            leader = arena.guest(lesson.agent, policy_from_bytes(lesson.leading))
             rechecked = replace(validation, rival=None).outcome(arena, leader, Deadline(deadline.left / 4))
             if validation.rival is None or len(rechecked.merits) > len(validation.rival):
                 validation = replace(validation, rival=rechecked.merits)
-        study, steps, checkpoint, finished = Study.of(arena, *self.seeds), 0, None, True
-        if learner := agent.learner(study, unpack(self.checkpoint)[1] if self.checkpoint else {}):
+        study, steps, checkpoint, finished = Study.of(arena, *lesson.seeds[:2]), 0, None, True
+        if learner := agent.learner(study, unpack(lesson.checkpoint)[1] if lesson.checkpoint else {}):
             until = None
-            while not learner.finished and steps < self.steps and (until is None or until.left > 0):
+            while not learner.finished and steps < lesson.steps and (until is None or until.left > 0):
                 steps += learner.work() * study.steps
                 # The first piece may compile, which is no part of the slice.
-                until = until or Deadline(min(self.seconds, deadline.left - min(validation.seconds, deadline.left / 2)))
+                room = deadline.left - min(validation.seconds, deadline.left / 2)
+                until = until or Deadline(min(lesson.seconds, room))
             checkpoint = pack({}, learner.state)
-            finished = learner.finished or self.steps == math.inf or steps >= self.steps
+            finished = learner.finished or lesson.steps == math.inf or steps >= lesson.steps
         outcome = validation.outcome_of(arena, learner.strategy() if learner else agent.strategy(study), deadline)
         if isinstance(outcome, Failure):
             return outcome

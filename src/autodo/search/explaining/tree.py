@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autodo.policy.actions import Actions, head_slices
+from autodo.learning.distributions import one_hot
+from autodo.learning.networks import Sizes
+from autodo.policy.actions import Actions
 from autodo.policy.bodies import Forest
 from autodo.policy.inputs import Inputs, Scaling
 from autodo.policy.policy import Policy
-from autodo.search.explain_terms import Term, figure, round_marks
+from autodo.search.explaining.terms import Term, figure, round_marks
 from autodo.storage import Array
 
 MOST_RULES = 10
@@ -158,12 +160,7 @@ def _thresholds(values: Array) -> Array:
 
 def as_targets(actions: Actions, rows: Array) -> Array:
     """Actions laid out as outputs are: each quantity from about -1 to 1, then 1 for each option taken."""
-    choices = actions.choices(rows)
-    targets = np.zeros((len(rows), actions.outputs), np.float32)
-    targets[:, : actions.quantities] = choices[:, : actions.quantities]
-    for column, options in enumerate(head_slices(actions.heads), actions.quantities):
-        targets[np.arange(len(rows)), actions.quantities + options.start + choices[:, column].astype(int)] = 1
-    return targets
+    return np.asarray(one_hot(Sizes(0, actions.quantities, actions.heads), actions.choices(rows)))
 
 
 def distil(policy: Policy, terms: list[Term], situations: Array, taken: Array) -> tuple[Tree, Policy]:

@@ -12,9 +12,9 @@ import numpy as np
 
 from autodo.clock import Deadline, watchdog
 from autodo.errors import OutOfTime
-from autodo.policy.policy import policy_from_bytes
-from autodo.search.explain_probes import EPISODE_STEPS
-from autodo.search.explain_terms import figure, percent
+from autodo.policy.files import policy_from_bytes
+from autodo.search.explaining.probes import EPISODE_STEPS
+from autodo.search.explaining.terms import figure, percent
 from autodo.search.host import Host
 
 _TRIES, _LONGEST_TRY, _SHOWN_STATES = 20, 100, 12
@@ -52,7 +52,7 @@ class DescribeAdaptive:
 def _try(policy: Any, seed: int, deadline: Deadline) -> Iterator[tuple[str, str, float]]:
     """Each step's state, action and reward, in a system drawn from the prior as its parts are reached."""
     model, states, rng = policy.model, policy.states, np.random.default_rng(seed)
-    firsts, chances = np.cumsum(model.widths) - model.widths, {}
+    firsts, chances = model.firsts, {}
     state = int(rng.choice(model.states, p=model.start))
     policy.reset(seed)
     while True:

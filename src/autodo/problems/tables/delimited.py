@@ -13,7 +13,7 @@ from typing import Any
 import polars as pl
 
 from autodo.errors import InputError
-from autodo.problems.logs.cells import decimal_mark, plain_type
+from autodo.problems.tables.cells import decimal_mark, plain_type
 
 LARGEST_TEXT = 8 * 2**30
 # Logs pack to about a tenth, and the most repetitive to a hundredth.
@@ -25,6 +25,9 @@ _SEPARATORS = ",;\t|"
 _BLOCK = 2**24
 _TOP_BYTES = 2**21
 
+# The header, the columns and the usual decimal mark.
+Read = tuple[list[str], list[pl.Series], str | None]
+
 
 def header_row(rows: Sequence[Sequence[Any]]) -> int:
     """The first row about as full as those below it, which passes over titles and remarks."""
@@ -33,8 +36,8 @@ def header_row(rows: Sequence[Sequence[Any]]) -> int:
     return next(at for at, count in enumerate(filled) if count >= usual - (usual > 3))
 
 
-def read_delimited(path: Path, is_text: Callable[[str], bool]) -> tuple[list[str], list[pl.Series], str | None]:
-    """The header, the columns (plain numbers parsed, the rest text) and the usual decimal mark."""
+def read_delimited(path: Path, is_text: Callable[[str], bool]) -> Read:
+    """Plain numbers are parsed, and the rest stays text."""
     top = next(_blocks(path, 0), b"")[:_TOP_BYTES]
     separator, names, start = _layout(top, path)
     mark = "." if separator == "," else None

@@ -1,4 +1,4 @@
-"""The work that a worker does. A job is a plain value, the same for local and Ray workers."""
+"""The work that a worker does in a simulator."""
 
 import math
 from contextlib import suppress
@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from autodo.agents import GradientAgent
-from autodo.agents.domains import Settings
 from autodo.agents.modelled import ModelBased
 from autodo.clock import Deadline, now, watchdog
 from autodo.dynamics.imagined import ModelTask
@@ -18,7 +17,8 @@ from autodo.errors import OutOfTime
 from autodo.evaluation.episodes import Played, play, play_waves
 from autodo.evaluation.estimates import FEWEST_TEST_EPISODES, differences, standard_error
 from autodo.evaluation.players import Player, PolicyPlayer, player_for
-from autodo.policy.policy import Policy, policy_from_bytes
+from autodo.policy.files import policy_from_bytes
+from autodo.policy.policy import Policy
 from autodo.problems.allowance import allowance
 from autodo.problems.probe import probe
 from autodo.problems.randomness import SEED_LIMIT, Purpose, generator
@@ -26,6 +26,7 @@ from autodo.problems.reading import Reading
 from autodo.problems.task import Task
 from autodo.search.course import Sample
 from autodo.search.host import Host
+from autodo.search.lesson import Lesson
 from autodo.search.schedule import PATIENCE_WITHOUT_CLOCK
 from autodo.search.trials import Outcome
 from autodo.storage import Array
@@ -140,47 +141,32 @@ class SimulatorBench:
 
 @dataclass(frozen=True)
 class Train:
-    """`time_left` bounds the whole job; `seconds` or `steps` is the length of its training.
+    """`models` are those in which a model-based agent trains."""
 
-    `leading` is the leader's policy, to be scored again first: a few episodes can hide a rare failure.
-    `models` are those in which a model-based agent trains.
-    """
-
-    agent: str
-    settings: Settings
-    seeds: tuple[int, ...]
-    checkpoint: bytes | None
-    seconds: float
-    steps: float
-    pace: tuple[float, float]
-    keeps_checkpoint: bool
+    lesson: Lesson
     validation: Validation
-    time_left: float
-    patience: float
-    leading: bytes | None = None
     models: tuple[bytes, ...] = ()
 
     def run(self, host: Host) -> Outcome:
-        deadline, agent = Deadline(self.time_left), host.brought.agents[self.agent].configured(self.settings)
+        lesson = self.lesson
+        deadline, agent = Deadline(lesson.time_left), lesson.pupil(host)
         import_module("optax" if isinstance(getattr(agent, "agent", agent), GradientAgent) else "cmaes")
-        watchdog.start(self.patience)
+        watchdog.start(lesson.patience)
         started, task = now(), host.task("train", self.validation.reading)
         validation, rechecked = self.validation, None
-        if self.leading:
-            leader = PolicyPlayer(policy_from_bytes(self.leading))
+        if lesson.leading:
+            leader = PolicyPlayer(policy_from_bytes(lesson.leading))
             with allowance.keeping(allowance.left - validation.real_steps):
                 rechecked = replace(validation, rival=None).play(host, leader, Deadline(deadline.left / 4))
             validation = replace(validation, rival=rechecked.merits) if len(rechecked.merits) else validation
-        rng = generator(Purpose.TRAINING, *self.seeds)
+        rng = lesson.rng()
         if isinstance(agent, ModelBased):
-            learner = learner_in_model(agent, replica_from(self.models), rng, self.checkpoint, deadline, task.reading)
+            learner = learner_in_model(agent, replica_from(self.models), rng, lesson.checkpoint, deadline, task.reading)
         else:
             learner = learner_for(agent, task, rng)
-            if self.checkpoint:
-                learner.restore(self.checkpoint)
-        # A slice may overrun, to finish a generation or a rollout, but not without bound.
-        room = deadline.left - min(self.validation.seconds, deadline.left / 2)
-        piece = Slice(self.seconds, self.steps, self.pace, Deadline(min(room, 2 * self.seconds + 3)))
+            if lesson.checkpoint:
+                learner.restore(lesson.checkpoint)
+        piece = lesson.slice(deadline.left - min(self.validation.seconds, deadline.left / 2))
         with allowance.keeping(validation.real_steps):
             learner.train(piece)
 
@@ -192,8 +178,8 @@ class Train:
                 gains = differences(theirs.merits, played.merits)
                 if len(gains) and gains.mean() > 2 * standard_error(gains):
                     policy, played = other, theirs
-        finished = self.steps == math.inf or piece.progress >= 1
-        checkpoint = learner.checkpoint() if self.keeps_checkpoint or not finished or not len(played.merits) else None
+        finished = lesson.steps == math.inf or piece.progress >= 1
+        checkpoint = learner.checkpoint() if lesson.keeps_checkpoint or not finished or not len(played.merits) else None
         outcome = _outcome(played, policy, started, checkpoint=checkpoint, steps=piece.taken, finished=finished)
         outcome = outcome._replace(details=agent.details) if isinstance(agent, ModelBased) else outcome
         return outcome._replace(rechecked=rechecked and _outcome(rechecked, None, started))

@@ -9,8 +9,8 @@ from autodo.policy.bodies import Forest, Lookup
 from autodo.policy.names import name_of
 from autodo.policy.policy import Policy
 from autodo.search.course import Sample
-from autodo.search.explain_terms import Term, figure, said, say_action, say_actions, terms_of
-from autodo.search.explain_tree import Tree, as_targets
+from autodo.search.explaining.terms import Term, figure, said, say_action, say_actions, terms_of
+from autodo.search.explaining.tree import Tree, as_targets
 from autodo.storage import Array
 
 _MOST_TERMS = 64

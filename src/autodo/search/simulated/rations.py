@@ -6,8 +6,8 @@ from autodo.evaluation.episodes import run_on_until
 from autodo.evaluation.estimates import FEWEST_TEST_EPISODES
 from autodo.problems.probe import CHECKING_STEPS, MOST_STEPS
 from autodo.problems.reading import Reading
-from autodo.search.conclusion import PLAY_OFF_TRIALS, TEST_EPISODES, episode_steps
 from autodo.search.purse import Purse
+from autodo.search.simulated.testing import PLAY_OFF_TRIALS, TEST_EPISODES, episode_steps
 from autodo.search.trials import Order
 
 FEWEST_STEPS = 100

@@ -1,5 +1,6 @@
 """Stable-Baselines3 at its defaults on one thread. speed.py runs this in the peer's own environment."""
 
+import json
 import sys
 import time
 
@@ -32,4 +33,4 @@ def seconds_to_reach(goal, seed):
     return float("inf")
 
 
-print(globals()[sys.argv[1]](*sys.argv[2:]))
+print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

@@ -1,4 +1,4 @@
-"""Tables of past decisions on the command line: reading one, and `collect`, which writes one."""
+"""`collect`, which writes a table of past decisions."""
 
 import json
 import os
@@ -6,12 +6,11 @@ import shlex
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 import autodo
-from autodo.cli.expressions import literal
 from autodo.cli.options import (
     Arguments,
     AsJson,
@@ -22,32 +21,9 @@ from autodo.cli.options import (
     Seed,
     app,
     policy_or_rule,
-    simulator_from,
 )
+from autodo.cli.problems import simulator_from
 from autodo.errors import InputError
-
-
-def names_table(problem: str, given: dict[str, Any]) -> bool:
-    """A table's file, a local Minari dataset, or anything that comes with options for columns."""
-    from autodo.problems.logs.episodes import is_local_minari
-    from autodo.problems.logs.roles import OPTIONS
-    from autodo.problems.tables import SUFFIXES
-
-    return problem.lower().endswith(SUFFIXES) or any(map(given.get, OPTIONS)) or is_local_minari(problem)
-
-
-def log_from(problem: str, given: dict[str, Any]) -> "autodo.Log":
-    from autodo.problems.logs.roles import OPTIONS
-
-    for option in ("max_episode_steps", "arg"):
-        if given.get(option):
-            raise InputError(f"--{option.replace('_', '-')} is for a simulator, and {problem} is a table.")
-    horizon = literal(given["horizon"]) if given.get("horizon") else None
-    reading = {name: given[name] for name in ("discount", "history") if name in given}
-    columns: dict[str, Any] = {option: given.get(option) or None for option in OPTIONS}
-    log = autodo.Log.read(problem, horizon=horizon, **reading, **columns)
-    print(*log.summary["notes"], sep="\n", file=sys.stderr)
-    return log
 
 
 @app.command()

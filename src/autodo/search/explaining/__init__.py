@@ -1,0 +1,1 @@
+"""What the policy that ships does, in terms that its user can check."""
