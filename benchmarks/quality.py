@@ -68,8 +68,8 @@ TASKS = {
 }
 
 
-def measure(name, seed, verbose):
-    task, started = TASKS[name], time.monotonic()
+def measure(task, seed, verbose):
+    started = time.monotonic()
     result = autodo.fit(task.problem, time_limit=task.seconds, seed=seed)
     seconds = time.monotonic() - started
     megabytes = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
@@ -84,13 +84,14 @@ def main():
     parser.add_argument("tasks", nargs="*", default=list(TASKS), help=", ".join(TASKS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--full", action="store_true", help="five seeds")
+    parser.add_argument("--longest", type=int, default=300, help="cut longer time limits down to this")
     parser.add_argument("--verbose", action="store_true", help="show each leaderboard")
     options, held = parser.parse_args(), True
     header("Task", "Limit", "Seed", "Score", "Floor", "Aim", "Agent", "Seconds", "Worker MB", "Holds")
     for name in options.tasks:
         for seed in range(5) if options.full else options.seeds:
-            task = TASKS[name]
-            scores, agent, seconds, megabytes = afresh(measure, name, seed, options.verbose)
+            task = TASKS[name]._replace(seconds=min(TASKS[name].seconds, options.longest))
+            scores, agent, seconds, megabytes = afresh(measure, task, seed, options.verbose)
             holds = task.floor is None or scores.mean() >= task.floor
             holds &= seconds <= task.seconds + max(3, 0.1 * task.seconds) and megabytes < 1024
             figures = (with_error(scores), task.floor, task.aim, agent, f"{seconds:.1f}", f"{megabytes:.0f}")

@@ -183,6 +183,8 @@ def tuned(name, library, found):
 
             activation = settings["policy_kwargs"]["activation_fn"]
             settings["policy_kwargs"]["activation_fn"] = getattr(jax.nn, activation.__name__.lower())
+            # The settings were found with this, which is not SBX's default.
+            settings["policy_kwargs"]["ortho_init"] = True
     snapshots = Snapshots(task.tuned_seconds)
     model = train(library, task, settings, 0, lambda model: snapshots.go_on(partial(Snapshot, model)))
     if clock() < task.tuned_seconds:

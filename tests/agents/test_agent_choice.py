@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,10 +10,14 @@ from probe_tasks import MatchTheSign
 
 import autodo
 from autodo.agents import CMAES, PPO, REGISTRY, Choice, LogUniform, OnPolicyAgent, Uniform, named_agents, tuned
+from autodo.clock import now
 from autodo.problems.probe import probe
+from autodo.search.auto import AutoStrategy
 from autodo.search.journal import Journal
 from autodo.search.ledger import Ledger, adjusted_mean, one_a_pipeline_first
+from autodo.search.schedule import Costs, Schedule
 from autodo.search.simulated.portfolio import portfolio
+from autodo.search.strategy import Field
 from autodo.search.trials import Order, Outcome, Trial
 
 UNTIMED = {"time_limit": None, "workers": 1}
@@ -97,3 +102,28 @@ def test_a_lucky_short_score_does_not_take_the_lead():
 def test_the_top_policies_come_from_distinct_pipelines():
     trials = [Trial(at, agent, seed=seed) for at, (agent, seed) in enumerate([("a", 0), ("a", 0), ("b", 0), ("a", 1)])]
     assert [trial.id for trial in one_a_pipeline_first(trials)] == [0, 2, 3, 1]
+
+
+def test_dear_steps_get_more_passes_and_long_episodes_a_longer_sight_unless_pinned():
+    cheap = probe(autodo.Simulator(MatchTheSign), None).reading
+    dear = replace(cheap, batched_step_seconds=6e-5, horizon=None, limit=1000)
+
+    def first(agent, reading):
+        settings = portfolio(named_agents(agent), reading)[0][1]
+        return settings["epochs"], settings["gamma"]
+
+    assert (first(PPO(), cheap), first(PPO(), dear)) == ((4, 0.99), (8, 0.995))
+    assert first(PPO(epochs=3, gamma=0.5), dear) == (3, 0.5)
+
+
+def test_a_trial_that_has_fallen_from_a_lucky_score_is_no_finalist():
+    ledger, agents = Ledger(Journal(None)), named_agents(PPO())
+    for scores in ([9.0, -5.0], [1.0, 2.0]):
+        trial = ledger.new_trial("ppo", agents["ppo"].settings(), 0, "portfolio")
+        for score in scores:
+            ledger.begin(trial, Order())
+            ledger.record(trial, Outcome(np.full(8, score), score, b"policy", b"checkpoint", steps=10))
+    course = SimpleNamespace(portfolio=lambda field: [])
+    field = Field(ledger, agents, course, Schedule(60, now(), Costs()), workers=1, max_trials=2, seed=0)
+    assert ledger.leader.id == 0
+    assert AutoStrategy(field).ask()[0].id == 1

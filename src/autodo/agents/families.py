@@ -67,7 +67,7 @@ class Rollouts(NamedTuple):
 class OnPolicyAgent(ExploringAgent):
     """An actor and a critic that learn from `rollout` fresh steps at a time, spread over `lanes`.
 
-    The actor learns at a share of the learning rate, which its state holds as "actors_share".
+    The actor and its noise learn at a share of the learning rate, which its state holds as "actors_share".
     """
 
     family: ClassVar[str] = "on-policy"
@@ -120,7 +120,8 @@ class OnPolicyAgent(ExploringAgent):
             return (0.5 * errors**2 - gain).mean()
 
         gradient = jax.grad(loss)(state["parameters"])
-        rates = self.learning_rate * jnp.where(jnp.arange(len(gradient)) < actor.size, state["actors_share"], 1)
+        places = jnp.arange(len(gradient)) - actor.size
+        rates = self.learning_rate * jnp.where((places >= 0) & (places < critic.size), 1, state["actors_share"])
         parameters, moments = optimisers.descend(
             self.optimiser(), state["parameters"], state["moments"], gradient, rates, 0.5
         )

@@ -26,6 +26,11 @@ def _units(slices_done: int) -> float:
     return float(2 ** max(0, slices_done - 1))
 
 
+def _standing(trial: Trial) -> float:
+    """A trial goes on from its latest weights, so an earlier, better score is no reason to continue it."""
+    return min([trial.score or 0.0, *trial.curve[-1:]])
+
+
 class AutoStrategy:
     def __init__(self, field: Field) -> None:
         self._field, self._ledger = field, field.ledger
@@ -80,7 +85,7 @@ class AutoStrategy:
     def _contenders(self) -> list[Trial]:
         """The trials that can be continued, best first."""
         trials = [self._ledger.trials[at] for at in sorted(self._ledger.continuable & self._admitted)]
-        return self._ledger.best_first(trial for trial in trials if trial.steps)
+        return sorted(self._ledger.best_first(it for it in trials if it.steps), key=_standing, reverse=True)
 
     def _explore(self) -> tuple[Trial, Order]:
         new_share = self._new_units / max(1.0, self._new_units + self._continued_units)
@@ -128,8 +133,8 @@ class AutoStrategy:
         chosen = contenders[:1]
         if contenders and field.workers > 1:
             # Early scores favour quick learners, so a close runner-up of another agent gets its chance too.
-            floor = (contenders[0].score or 0.0) - CONTENDER_GAP * max(0, self._leaders_gain())
-            chosen += [it for it in contenders if it.agent != contenders[0].agent and (it.score or 0.0) >= floor][:1]
+            floor = _standing(contenders[0]) - CONTENDER_GAP * max(0, self._leaders_gain())
+            chosen += [it for it in contenders if it.agent != contenders[0].agent and _standing(it) >= floor][:1]
         chosen += [trial for trial in contenders if trial not in chosen][: field.workers - len(chosen)]
         # More workers bring more time, but no more steps.
         chosen = chosen[:1] if field.schedule.short_of_steps else chosen

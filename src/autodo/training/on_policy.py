@@ -31,7 +31,9 @@ _MOST_ROLLOUT_NUMBERS = 2**24
 _CHORE_STEPS = 256
 _IMITATION_UPDATES, _LEAST_IMITATED_SPREAD = 512, 0.02
 # One rollout's drift is a noisy measure, so the actor's rate follows it gently.
-_PACING_GAIN, _MOST_SLOWING, _MOST_QUICKENING, _LEAST_ACTORS_SHARE = 0.15, 0.7, 1.1, 0.01
+_PACING_GAIN, _MOST_QUICKENING, _LEAST_ACTORS_SHARE = 0.15, 1.1, 0.01
+# A drift of this many times the agent's limit.
+_LEAP = 10
 
 
 def advantages_of(errors: Array, ended: Array, decay: float) -> Array:
@@ -200,16 +202,21 @@ class OnPolicyLearner(GradientLearner):
                 order = np.concatenate([order, self.rng.permutation(valid)])
             rows, order = order[:needed].reshape(at_once, batch), order[needed:]
             self._update(_rows_of(rollout, rows), piece)
-        self._adopt_weights()
-        self._pace_actor(_rows_of(rollout, rows[0]), piece)
+        self._adopt_within_drift(_rows_of(rollout, rows[0]), piece)
 
-    def _pace_actor(self, sample: Rollouts, piece: Slice) -> None:
+    def _adopt_within_drift(self, sample: Rollouts, piece: Slice) -> None:
+        """Pace the actor by how far it has just moved. A leap is mostly taken back, as the way home would be slow."""
+        before = self.weights.copy()
+        self._adopt_weights()
         outputs = forward(self._actor_layers, self.agent.activation, sample.features)
         log_p = log_probability(self.sizes, outputs, self._log_spread, sample.choices, sample.mask)[0]
         drift = 0.5 * float(np.mean((log_p - sample.log_probabilities) ** 2))
         room = self.agent.most_drift() * max(piece.rate_share, 1e-3) / (drift + 1e-12)
-        share = self.state["actors_share"].item() * min(max(room**_PACING_GAIN, _MOST_SLOWING), _MOST_QUICKENING)
+        share = self.state["actors_share"].item() * min(room**_PACING_GAIN, _MOST_QUICKENING)
         self.state = self.state | {"actors_share": np.float32(min(max(share, _LEAST_ACTORS_SHARE), 1))}
+        if drift > _LEAP * self.agent.most_drift():
+            self.weights[:] = before + (self.weights - before) * math.sqrt(_LEAP * self.agent.most_drift() / drift)
+            self.state["parameters"] = self.weights.copy()
 
     def _save(self) -> dict[str, Array]:
         return super()._save() | named("returns", self.returns)

@@ -37,6 +37,8 @@ _MOST_STEADY_BACKUPS = 60
 _SMOOTHING_BIAS = 0.01
 _FEWEST_ROWS_FOR_A_MODEL = 1500
 _MOST_PASSES = 100
+# With no deadline to stop it, the model gets about what a search of a minute would give it.
+_MOST_MODEL_UPDATES, _UNTIMED_UPDATES = 8000, 3000
 _GLANCE = 256
 
 
@@ -60,7 +62,7 @@ def learn_instrument(name: str, survey: Survey, deadline: Deadline) -> bytes:
         return learn_basis(survey, rng, min(updates, 3000), deadline).tobytes()
     if rows < _FEWEST_ROWS_FOR_A_MODEL or records.length == 1:
         return b""
-    effort = Effort(3, min(updates, 8000), deadline)
+    effort = Effort(3, min(updates, _MOST_MODEL_UPDATES if deadline.left < math.inf else _UNTIMED_UPDATES), deadline)
     model = fit_model(records, survey.sample.decisions, ("ensemble", "ensemble"), rng, effort)
     return model.to_bytes() if model else b""
 
