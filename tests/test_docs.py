@@ -64,7 +64,7 @@ def _briefly_in_an_empty_folder(run_of, tmp_path, monkeypatch):
     benchmark = autodo.benchmark
     monkeypatch.setitem(vars(autodo), "fit", brief_fit)
     monkeypatch.setitem(vars(autodo), "benchmark", brief_benchmark)
-    monkeypatch.setattr("autodo.search.conclusion.TEST_EPISODES", 16)
+    monkeypatch.setattr("autodo.search.simulated.testing.TEST_EPISODES", 16)
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
 

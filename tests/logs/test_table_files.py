@@ -11,8 +11,7 @@ import pytest
 import xlsxwriter
 
 from autodo import InputError, Log
-from autodo.problems.logs import delimited
-from autodo.problems.tables import read_table
+from autodo.problems.tables import delimited, read_table
 
 CLEAN = {
     "day": [date(2024, 1, 31), date(2024, 2, 1), date(2024, 2, 2)],
