@@ -116,14 +116,28 @@ def test_dear_steps_get_more_passes_and_long_episodes_a_longer_sight_unless_pinn
     assert first(PPO(epochs=3, gamma=0.5), dear) == (3, 0.5)
 
 
-def test_a_trial_that_has_fallen_from_a_lucky_score_is_no_finalist():
+def finalists(curves, workers, late=()):
     ledger, agents = Ledger(Journal(None)), named_agents(PPO())
-    for scores in ([9.0, -5.0], [1.0, 2.0]):
+    ledger.record_baseline(Trial(-1, "random", origin="random"), Outcome(np.full(8, -10.0), -10.0, b"policy"))
+    for scores in curves:
         trial = ledger.new_trial("ppo", agents["ppo"].settings(), 0, "portfolio")
         for score in scores:
             ledger.begin(trial, Order())
             ledger.record(trial, Outcome(np.full(8, score), score, b"policy", b"checkpoint", steps=10))
-    course = SimpleNamespace(portfolio=lambda field: [])
-    field = Field(ledger, agents, course, Schedule(60, now(), Costs()), workers=1, max_trials=2, seed=0)
-    assert ledger.leader.id == 0
-    assert AutoStrategy(field).ask()[0].id == 1
+    course = SimpleNamespace(portfolio=lambda field: [], blooms_late=lambda trial: trial.id in late)
+    strategy = AutoStrategy(Field(ledger, agents, course, Schedule(60, now(), Costs()), workers, len(curves), 0))
+    chosen = []
+    while asked := strategy.ask():
+        ledger.begin(*asked)
+        chosen.append(asked[0].id)
+    return chosen
+
+
+def test_a_trial_that_has_fallen_from_a_lucky_score_is_no_finalist():
+    assert finalists([[9.0, -5.0], [1.0, 2.0]], workers=1) == [1]
+
+
+def test_a_late_bloomer_is_a_finalist_while_it_beats_random_actions():
+    assert finalists([[9.0], [8.0], [1.0]], workers=2) == [0, 1]
+    assert finalists([[9.0], [8.0], [1.0]], workers=2, late=[2]) == [0, 2]
+    assert finalists([[9.0], [8.0], [-11.0]], workers=2, late=[2]) == [0, 1]

@@ -74,13 +74,22 @@ class AutoStrategy:
     def _still_exploring(self) -> bool:
         if not self._field.has_room:
             return False
-        share = EXPLORING_SHARE if self._leaders_gain() > 0 else EXPLORING_SHARE_WITHOUT_SIGNAL
+        promising = self._leaders_gain() > 0 or self._late_bloomer()
+        share = EXPLORING_SHARE if promising else EXPLORING_SHARE_WITHOUT_SIGNAL
         return self._field.schedule.elapsed_share < share or not self._contenders()
 
     def _leaders_gain(self) -> float:
         cheap = [trial.score for trial in self._ledger.baselines if trial.origin != "rule" and trial.score is not None]
         leader = self._ledger.leader
         return (leader.score or 0.0) - max(cheap, default=-math.inf) if leader else 0.0
+
+    def _beats_chance(self, trial: Trial) -> bool:
+        chance = max((it.score or 0.0 for it in self._ledger.baselines if it.origin == "random"), default=math.inf)
+        return (trial.score or 0.0) > chance
+
+    def _late_bloomer(self) -> Trial | None:
+        blooms_late = self._field.course.blooms_late
+        return next((it for it in self._contenders() if blooms_late(it) and self._beats_chance(it)), None)
 
     def _contenders(self) -> list[Trial]:
         """The trials that can be continued, best first."""
@@ -105,11 +114,10 @@ class AutoStrategy:
 
         Families start at very different speeds, so the best of each goes on too while it beats random actions.
         """
-        chance = max((it.score or 0.0 for it in self._ledger.baselines if it.origin == "random"), default=math.inf)
-        families = set()
+        families, late_bloomer = set(), self._late_bloomer()
         for trial in self._contenders():
             rung, family = len(trial.curve) - 1, self._field.agents[trial.agent].family
-            heads_family = family not in families and (trial.score or 0.0) > chance
+            heads_family = trial is late_bloomer or (family not in families and self._beats_chance(trial))
             families.add(family)
             if trial.status == "paused" and not trial.order and 0 <= rung < LONGEST_RUNG:
                 peers = self._rungs[rung]
@@ -131,10 +139,13 @@ class AutoStrategy:
         if not field.schedule.timed and not self._new_units and any(it.status == "done" for it in contenders):
             contenders = []
         chosen = contenders[:1]
-        if contenders and field.workers > 1:
+        if contenders and field.workers > 1 and (late_bloomer := self._late_bloomer()) and late_bloomer not in chosen:
+            chosen.append(late_bloomer)
+        if contenders and field.workers > len(chosen):
             # Early scores favour quick learners, so a close runner-up of another agent gets its chance too.
             floor = _standing(contenders[0]) - CONTENDER_GAP * max(0, self._leaders_gain())
-            chosen += [it for it in contenders if it.agent != contenders[0].agent and _standing(it) >= floor][:1]
+            agents = {trial.agent for trial in chosen}
+            chosen += [it for it in contenders if it.agent not in agents and _standing(it) >= floor][:1]
         chosen += [trial for trial in contenders if trial not in chosen][: field.workers - len(chosen)]
         # More workers bring more time, but no more steps.
         chosen = chosen[:1] if field.schedule.short_of_steps else chosen

@@ -100,6 +100,10 @@ class Course(ABC):
     def conclude(self, call: Call, field: Entrants, patience: float) -> dict[str, Any]:
         """Score the winner on what the search never saw, by `call.end`. Returns `conclusion.findings(...)`."""
 
+    def blooms_late(self, trial: Trial) -> bool:
+        """Whether its settings are known to start slowly and end well, so that early scores must not cut it."""
+        return False
+
     def bench(self, field: "Field") -> Bench | None:
         """None where policies learn as they go."""
         return None

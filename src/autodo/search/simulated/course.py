@@ -37,6 +37,7 @@ _PROBE_OVERTIME = 2.0
 _SMALL_GENERATION = 16
 # Evolution needs generations in proportion to its weights, and gradients do not.
 _MOST_EVOLVED_WEIGHTS = 150
+_LONGEST_WHOLE_RETURN = 100
 _VECTOR_STRIDES = 4
 # In less time, fitting models leaves too little for training in them.
 _FEWEST_SECONDS_FOR_MODELS = 20
@@ -146,6 +147,11 @@ class SimulatorCourse(Course):
             spent = {"max_steps": purse.total, "real_steps": int(purse.total - purse.left)}
             call.journal.note(summary=call.journal.fact("summary") | spent)
         return found
+
+    def blooms_late(self, trial: Trial) -> bool:
+        """Whole returns are noisy, but a discount or a critic can hide what an action pays many steps later."""
+        whole_returns = trial.settings.get("gamma") == trial.settings.get("gae_lambda") == 1
+        return whole_returns and 1 < (self.reading.horizon or math.inf) <= _LONGEST_WHOLE_RETURN
 
     def bench(self, field: Field) -> SimulatorBench | None:
         """Under a cap, no real step goes to explaining."""

@@ -27,7 +27,8 @@ def _entries(step_seconds: float) -> list[dict[str, Any]]:
 
 def _suited(agent: str, settings: Settings, reading: Reading) -> Settings:
     """The entries were chosen on cheap, short episodes."""
-    if agent == "ppo" and reading.batched_step_seconds > _DEAR_STEP:
+    # Returns that lean on no critic are too noisy to be gone through again.
+    if agent == "ppo" and reading.batched_step_seconds > _DEAR_STEP and settings.get("gae_lambda") != 1:
         settings = {"epochs": _MORE_EPOCHS} | settings
     if agent == "ppo" and settings.get("gamma") == 0.99 and (reading.horizon or reading.limit) >= _LONG_EPISODE:
         settings = _FAR_SIGHT | settings | {"gamma": _FAR_SIGHT["gamma"]}
