@@ -20,7 +20,8 @@ SEARCH, SEARCH_SECONDS = "SB3 with Optuna", 600
 PACKAGES = {
     "sb3": ["torch==2.13.0", "stable-baselines3==2.9.2 rl_zoo3==2.9.2 sbx-rl==0.28.0 optuna box2d minigrid"],
     "rejax": ["rejax==0.1.3 gymnax==0.0.9"],
-    "d3rlpy": ["torch==2.13.0", "d3rlpy==2.8.1"],
+    # d3rlpy pins a Gymnasium that is too old for the simulator that scores it. Learning from a log uses neither.
+    "d3rlpy": ["torch==2.13.0", "d3rlpy==2.8.1", "gymnasium>=1.1"],
 }
 _free_cores = Queue()
 for _core in sorted(os.sched_getaffinity(0))[:2]:
